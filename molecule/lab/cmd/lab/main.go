@@ -1,0 +1,142 @@
+// Command lab keeps throwaway hosts for Molecule, make run and the benchmarks.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"kube_netprep/molecule/lab"
+)
+
+var errUsage = errors.New(`usage:
+  lab up -dir DIR [-vm] [-with LAYER,...] NAME...   start hosts, and add them to DIR/inventory.yml
+  lab exec -dir DIR NAME COMMAND...                 run a command on a host, as root
+  lab fingerprint -dir DIR NAME                     list what differs from the cached root
+  lab reboot -dir DIR NAME
+  lab down -dir DIR                                 remove all hosts`)
+
+func main() {
+	err := run(os.Args[1:])
+	if exit, ok := err.(*exec.ExitError); ok { //nolint:errorlint // A wrapped one is not from lab exec.
+		os.Exit(exit.ExitCode())
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "lab:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	if len(args) == 0 {
+		return errUsage
+	}
+	flags := flag.NewFlagSet("lab", flag.ContinueOnError)
+	dir := flags.String("dir", "", "folder that records the hosts")
+	with := flags.String("with", "", "layers or Debian packages to have installed, parted by commas")
+	if flags.Parse(args[1:]) != nil || *dir == "" {
+		return errUsage
+	}
+	hosts, words := fleet(*dir), flags.Args()
+
+	switch verb := args[0]; {
+	case verb == "up" && len(words) > 0:
+		layers := strings.FieldsFunc(*with, func(r rune) bool { return r == ',' })
+		return hosts.up(lab.Config{Layers: layers, Detached: true}, words)
+	case verb == "down" && len(words) == 0:
+		return hosts.down()
+	case verb == "exec" && len(words) > 1:
+		return hosts.on(words[0], func(m *lab.Machine) error {
+			cmd := m.Command(words[1:]...)
+			cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+			return cmd.Run()
+		})
+	case verb == "fingerprint" && len(words) == 1:
+		return hosts.on(words[0], func(m *lab.Machine) error {
+			fingerprint, err := m.Fingerprint()
+			fmt.Print(fingerprint)
+			return err
+		})
+	case verb == "reboot" && len(words) == 1:
+		return hosts.on(words[0], func(m *lab.Machine) error {
+			return errors.Join(m.Reboot(), m.Save(hosts.record(m.Name)), hosts.writeInventory())
+		})
+	}
+	return errUsage
+}
+
+// fleet is a folder with a record of each host, and their inventory.
+type fleet string
+
+func (f fleet) record(name string) string { return filepath.Join(string(f), name+".host") }
+
+func (f fleet) inventory() string { return filepath.Join(string(f), "inventory.yml") }
+
+var hostName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9.-]*$`)
+
+func (f fleet) up(config lab.Config, names []string) (err error) {
+	if err := os.MkdirAll(string(f), 0o755); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.writeInventory()) }()
+	for _, config.Name = range names {
+		if !hostName.MatchString(config.Name) {
+			return fmt.Errorf("%q is no host name: use letters, digits, dots and dashes", config.Name)
+		}
+		if _, err := os.Stat(f.record(config.Name)); err == nil {
+			return fmt.Errorf("%s is up already: run lab down -dir %s", config.Name, f)
+		}
+		m, err := lab.Start(config)
+		if err != nil {
+			return err
+		}
+		if err := m.Save(f.record(m.Name)); err != nil {
+			return errors.Join(err, m.Stop())
+		}
+	}
+	return nil
+}
+
+func (f fleet) on(name string, do func(*lab.Machine) error) error {
+	m, err := lab.Load(f.record(name))
+	if err != nil {
+		return err
+	}
+	if !m.Alive() {
+		return fmt.Errorf("%s has ended: run lab down -dir %s", name, f)
+	}
+	return do(m)
+}
+
+func (f fleet) machines() ([]*lab.Machine, error) {
+	records, err := filepath.Glob(f.record("*"))
+	machines := make([]*lab.Machine, len(records))
+	for i := 0; i < len(records) && err == nil; i++ {
+		machines[i], err = lab.Load(records[i])
+	}
+	return machines, err
+}
+
+func (f fleet) writeInventory() error {
+	machines, err := f.machines()
+	if err != nil {
+		return err
+	}
+	return lab.WriteInventory(f.inventory(), machines...)
+}
+
+func (f fleet) down() error {
+	machines, err := f.machines()
+	if err != nil {
+		return err
+	}
+	for _, m := range machines {
+		err = errors.Join(err, m.Stop(), os.Remove(f.record(m.Name)))
+	}
+	return errors.Join(err, os.RemoveAll(f.inventory()))
+}

@@ -1,0 +1,41 @@
+package lab
+
+import (
+	"os"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// sshOptions reach the machine and nothing else, whatever the user's own configuration says.
+func (m *Machine) sshOptions() []string {
+	return []string{
+		"-F", "/dev/null",
+		"-o", "IdentityFile=" + m.Stack.sshKey(),
+		"-o", "IdentitiesOnly=yes",
+		"-o", "StrictHostKeyChecking=no",
+		"-o", "UserKnownHostsFile=/dev/null",
+		"-o", "LogLevel=ERROR",
+		"-o", "KexAlgorithms=curve25519-sha256",
+		"-o", "ProxyCommand=nsenter " + strings.Join(m.nsenterArgs(), " ") + " /usr/sbin/sshd -i",
+	}
+}
+
+// WriteInventory writes an Ansible inventory that reaches the machines over SSH as User.
+func WriteInventory(path string, machines ...*Machine) error {
+	hosts := map[string]any{}
+	for _, m := range machines {
+		hosts[m.Name] = map[string]any{
+			"ansible_user":               User,
+			"ansible_ssh_common_args":    strings.ReplaceAll(Quote(m.sshOptions()...), "'", `"`),
+			"ansible_control_path":       m.path("ansible-%%r"),
+			"ansible_ssh_timeout":        60,
+			"ansible_python_interpreter": "/usr/bin/python3",
+		}
+	}
+	text, err := yaml.Marshal(map[string]any{"all": map[string]any{"hosts": hosts}})
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, text, 0o644)
+}

@@ -1,0 +1,150 @@
+package lab
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Config says what kind of machine to start.
+type Config struct {
+	Name string
+	// Layers are names of cached layers, or of Debian packages, to have installed.
+	Layers []string
+	// Detached machines outlive this process.
+	Detached bool
+}
+
+// Machine is a running node or VM. Tests use it through a Host.
+type Machine struct {
+	Config
+	// Dir holds all that the machine writes, and goes when it stops.
+	Dir   string
+	Stack layers
+	// PID is the node's first process, or QEMU. Started tells it from a later process with that number.
+	PID     int
+	Started string
+
+	// lifeline is a pipe whose closing, also by our death, ends the machine.
+	lifeline *os.File
+}
+
+// Start starts a machine, and builds its root first if that is not cached.
+func Start(config Config) (*Machine, error) {
+	if _, err := script("need", "node"); err != nil {
+		return nil, err
+	}
+	stack, err := buildLayers(config.Layers)
+	if err != nil {
+		return nil, err
+	}
+	// Not under TMPDIR: the path of an SSH control socket must be short.
+	dir, err := os.MkdirTemp("/var/tmp", "lab-")
+	if err != nil {
+		return nil, err
+	}
+	m := &Machine{Config: config, Dir: dir, Stack: stack}
+	if err := m.startNode(); err != nil {
+		return nil, errors.Join(err, m.Stop())
+	}
+	return m, nil
+}
+
+// Command prepares a program to run on the machine as root, with a plain environment.
+func (m *Machine) Command(argv ...string) *exec.Cmd {
+	cmd := exec.Command("nsenter", append(m.nsenterArgs(), argv...)...)
+	cmd.Env = []string{hostPath, "HOME=/root"}
+	return cmd
+}
+
+// Reboot restarts the machine with its files as they are.
+func (m *Machine) Reboot() error {
+	return m.rebootNode()
+}
+
+// Stop ends the machine and removes its files.
+func (m *Machine) Stop() error {
+	return errors.Join(m.kill(), os.RemoveAll(m.Dir))
+}
+
+// spawn starts the machine's process, with the lifeline as its input.
+func (m *Machine) spawn(cmd *exec.Cmd) error {
+	input, lifeline, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = input.Close() }()
+	cmd.Stdin, m.lifeline = input, lifeline
+	cmd.SysProcAttr.Setsid = true
+	if m.Detached {
+		cmd.ExtraFiles = append(cmd.ExtraFiles, lifeline)
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	m.PID = cmd.Process.Pid
+	m.Started = startTime(m.PID)
+	go func() { _ = cmd.Wait() }()
+	return nil
+}
+
+// Alive reports whether the machine's process still runs.
+func (m *Machine) Alive() bool { return m.Started != "" && startTime(m.PID) == m.Started }
+
+func (m *Machine) kill() error {
+	if m.lifeline != nil {
+		_ = m.lifeline.Close()
+	}
+	if m.Alive() {
+		_ = syscall.Kill(m.PID, syscall.SIGKILL)
+	}
+	for deadline := time.Now().Add(time.Minute); m.Alive(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("process %d of %s does not end", m.PID, m.Name)
+		}
+	}
+	return nil
+}
+
+// startTime is empty for a process that has ended.
+func startTime(pid int) string {
+	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	if err != nil {
+		return ""
+	}
+	const state, started = 0, 19
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= started || fields[state] == "Z" {
+		return ""
+	}
+	return fields[started]
+}
+
+func (m *Machine) path(name string) string { return filepath.Join(m.Dir, name) }
+
+// Save records a detached machine, so that another process can Load it.
+func (m *Machine) Save(path string) error {
+	record, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, record, 0o644)
+}
+
+// Load reads what Save wrote.
+func Load(path string) (*Machine, error) {
+	record, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	m := &Machine{}
+	return m, json.Unmarshal(record, m)
+}

@@ -1,0 +1,55 @@
+package lab
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+//go:embed scripts/node.sh
+var nodeScript string
+
+func (m *Machine) startNode() error {
+	printed, printer, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = printed.Close() }()
+
+	cmd := bash(nodeScript, m.Dir, m.Stack.lowerDirs(), m.Name)
+	cmd.Env = []string{hostPath}
+	cmd.Stdout, cmd.Stderr = printer, printer
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWNET | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
+	}
+	if err := errors.Join(m.spawn(cmd), printer.Close()); err != nil {
+		return err
+	}
+	said, err := io.ReadAll(printed)
+	if err == nil && !strings.HasSuffix(string(said), "ready\n") {
+		err = fmt.Errorf("node %s did not start: %s", m.Name, said)
+	}
+	return err
+}
+
+// rebootNode does what a boot does to a node: its processes, mounts and network state are gone, and
+// systemd applies the sysctl files.
+func (m *Machine) rebootNode() error {
+	if err := m.kill(); err != nil {
+		return err
+	}
+	if err := m.startNode(); err != nil {
+		return err
+	}
+	_, err := output(m.Command("/usr/lib/systemd/systemd-sysctl", "--prefix=/net"))
+	return err
+}
+
+func (m *Machine) nsenterArgs() []string {
+	return []string{"--target", strconv.Itoa(m.PID), "--mount", "--net", "--pid", "--uts", "--ipc", "--"}
+}
