@@ -1,0 +1,177 @@
+package node
+
+import (
+	"net/netip"
+
+	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
+)
+
+// The only files that a run writes.
+const (
+	ModulesFile = "/etc/modules-load.d/kube_netprep.conf"
+	SysctlFile  = sysctlconf.OwnFile
+	StateDir    = "/var/lib/kube_netprep"
+	StateFile   = StateDir + "/state.json"
+)
+
+// Facts is everything that was observed about a host. In an image, what describes a running system is left zero.
+type Facts struct {
+	System     System
+	Kernels    Kernels
+	Packages   Packages
+	Network    Network
+	Kubernetes Kubernetes
+	Neighbours Neighbours
+	Netfilter  Netfilter
+
+	// Sysctls holds, by canonical name, those of the keys asked about that exist now.
+	Sysctls map[string]LiveSysctl
+	// SysctlConfig is the other boot files.
+	SysctlConfig sysctlconf.Config
+
+	// Files holds ModulesFile, SysctlFile and StateFile.
+	Files map[string]File
+	// State is nil when none is recorded, or when StateError says why it cannot be read.
+	State      *State
+	StateError string
+
+	// Failures are the actions that this run tried without effect.
+	Failures Failures
+}
+
+// System is the operating system and our standing in it.
+type System struct {
+	Distro Distro
+	// Privileged says that the process runs as root.
+	Privileged bool
+	// Container names the container's kind, such as "lxc"; it is empty on a machine or a VM.
+	Container string
+	// GuestNetwork says that this is not the kernel's first network namespace, so conntrack sizes cannot be set here.
+	GuestNetwork bool
+	// Chroot says that the root folder is not that of the running system.
+	Chroot bool
+}
+
+// Distro is from os-release. ID and Like are in lower case.
+type Distro struct {
+	ID, VersionID, PlatformID, PrettyName string
+	Like                                  []string
+}
+
+// Packages is how software gets onto the host.
+type Packages struct {
+	// Manager is apt, dnf, dnf5, yum, microdnf, tdnf, zypper, pacman or apk; it is empty when there is none.
+	Manager string
+	// InstallCommand is what an operator would type before package names, such as "apt-get install".
+	InstallCommand string
+	// Immutable says why packages cannot be installed, such as "/usr is read-only"; it is empty when they can.
+	Immutable string
+	// Tools says which of the programs asked about are on the host.
+	Tools map[string]bool
+	// LegacyIPTables says that the host's iptables program uses the legacy back end.
+	LegacyIPTables bool
+}
+
+// Network is the links and routes of this network namespace.
+type Network struct {
+	Links []Link
+	// Routes are those of the main table that lead somewhere, without default routes.
+	Routes []Route
+	// AdvertisedLinks have an IPv6 default route that was learned from a router advertisement.
+	AdvertisedLinks []string
+	// IPv6Off is nil while IPv6 is on.
+	IPv6Off *Cause
+}
+
+// Link is a network interface.
+type Link struct {
+	Name string
+	// Type is netlink's word, such as "device", "veth", "bridge" or "dummy".
+	Type      string
+	Addresses []netip.Prefix
+}
+
+// Route is a network that the host reaches over a link.
+type Route struct {
+	Destination netip.Prefix
+	Link        string
+	// Gateway says that it leads through a router, and is not on the link itself.
+	Gateway bool
+}
+
+// Cause is a setting that was seen, and how to undo it.
+type Cause struct{ Subject, Seen, Fix string }
+
+// Kubernetes is what runs in this network namespace.
+type Kubernetes struct {
+	// Processes are those that make a node one in use: kubelet, kube-proxy, k3s, rke2 and kubelite.
+	Processes []Process
+	// ProxyMode is what a live kube-proxy answered; it is empty when none did.
+	ProxyMode Mode
+	// KubeletPort is the listener on 10250, or nil. Its PID is 0 when the owner cannot be seen.
+	KubeletPort *Process
+}
+
+// Process is a running program.
+type Process struct {
+	PID  int
+	Name string
+}
+
+// Neighbours are other managers of the host's network.
+type Neighbours struct {
+	// Firewalld and UFW are nil unless that firewall is on.
+	Firewalld, UFW *Firewall
+	// RulesetFlush is the "flush ruleset" line of an enabled nftables.service, or nil.
+	RulesetFlush *Place
+	// NetworkManager is nil unless it runs.
+	NetworkManager *NetworkManager
+	// NetworkdRemovesForeign says that systemd-networkd runs and would remove routes or rules that are not its own.
+	NetworkdRemovesForeign bool
+}
+
+// Firewall is what a host firewall's saved configuration lets through.
+type Firewall struct {
+	// AllowsAll says that it accepts all incoming traffic.
+	AllowsAll bool
+	// Ports holds the open ports by protocol, "tcp" or "udp".
+	Ports map[string]Ports
+	// Protocols are the numbers of other IP protocols that it accepts.
+	Protocols []int
+	// Forwards says that it lets routed traffic through whatever its source.
+	Forwards bool
+	// Trusted are the sources from which it accepts and forwards everything.
+	Trusted []netip.Prefix
+}
+
+// Place is a line of a file.
+type Place struct {
+	File string
+	Line int
+}
+
+// NetworkManager is its configuration.
+type NetworkManager struct {
+	// Unmanaged holds the interface name patterns that it leaves alone, such as "cali*".
+	Unmanaged []string
+}
+
+// LiveSysctl is a key of the running kernel.
+type LiveSysctl struct {
+	// Value has its fields separated by single spaces.
+	Value string
+	// Unreadable says that the key is write-only, or closed to this user.
+	Unreadable bool
+	// Writable says that root could write it here.
+	Writable bool
+}
+
+// File is one of our files.
+type File struct {
+	Exists  bool
+	Content string
+	// Irregular says that it is a link, or has another owner or mode than we give it.
+	Irregular bool
+	// Unwritable says why root could not replace it; it is empty when root could.
+	Unwritable string
+}

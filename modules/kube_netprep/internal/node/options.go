@@ -1,0 +1,95 @@
+// Package node holds the plain values that the stages of a run hand to each other.
+package node
+
+import (
+	"fmt"
+	"net/netip"
+)
+
+// Mode is a kube-proxy mode.
+type Mode string
+
+// The values of kube_proxy_mode and of the result's proxy_mode.
+const (
+	Auto     Mode = "auto"
+	IPTables Mode = "iptables"
+	IPVS     Mode = "ipvs"
+	NFTables Mode = "nftables"
+	NoProxy  Mode = "none"
+)
+
+// Modes are the modes that kube-proxy can run in.
+var Modes = []Mode{IPTables, IPVS, NFTables}
+
+// KubeVersion is the minor version of Kubernetes 1.
+type KubeVersion int
+
+func (v KubeVersion) String() string { return fmt.Sprintf("1.%d", int(v)) }
+
+// Options are the module's arguments, coerced, defaulted and valid; schemas/options.json defines them.
+// A nil pointer or a nil list is an option that was left unset.
+type Options struct {
+	State       string      `mapstructure:"state"`
+	Live        bool        `mapstructure:"live"`
+	KubeVersion KubeVersion `mapstructure:"kube_version"`
+
+	ProxyMode     Mode           `mapstructure:"kube_proxy_mode"`
+	ProxyRemove   bool           `mapstructure:"kube_proxy_remove"`
+	Scheduler     string         `mapstructure:"kube_proxy_scheduler"`
+	StrictARP     *bool          `mapstructure:"kube_proxy_strict_arp"`
+	ExcludeCIDRs  []netip.Prefix `mapstructure:"kube_proxy_exclude_cidrs"`
+	NodePorts     Ports          `mapstructure:"kube_apiserver_node_port_range"`
+	APIServerPort uint16         `mapstructure:"kube_apiserver_port"`
+
+	IPv4           bool           `mapstructure:"ipv4_stack"`
+	IPv6           bool           `mapstructure:"ipv6_stack"`
+	PodSubnets     []netip.Prefix `mapstructure:"kube_pods_subnet"`
+	ServiceSubnets []netip.Prefix `mapstructure:"kube_service_addresses"`
+
+	Plugin            string   `mapstructure:"kube_network_plugin"`
+	Tunnels           []string `mapstructure:"network_tunnels"`
+	CalicoBPF         bool     `mapstructure:"calico_bpf_enabled"`
+	CiliumReplacement bool     `mapstructure:"cilium_kube_proxy_replacement"`
+	KubeRouterProxy   bool     `mapstructure:"kube_router_run_service_proxy"`
+	BridgeNetfilter   *bool    `mapstructure:"bridge_netfilter"`
+	NodeLocalDNS      bool     `mapstructure:"enable_nodelocaldns"`
+	MetalLB           bool     `mapstructure:"metallb_enabled"`
+
+	KubeVIP        bool       `mapstructure:"kube_vip_enabled"`
+	KubeVIPLB      bool       `mapstructure:"kube_vip_lb_enable"`
+	KubeVIPARP     bool       `mapstructure:"kube_vip_arp_enabled"`
+	KubeVIPMethod  string     `mapstructure:"kube_vip_lb_fwdmethod"`
+	KubeVIPAddress netip.Addr `mapstructure:"kube_vip_address"`
+
+	// Sysctls have canonical names (sysctlconf.Canonical), each once.
+	Sysctls []Setting `mapstructure:"additional_sysctl"`
+	// Modules are spelled with underscores, each once.
+	Modules         []string `mapstructure:"additional_modules"`
+	IgnorePreflight []string `mapstructure:"kubeadm_ignore_preflight_errors"`
+
+	ManagePackages bool   `mapstructure:"manage_packages"`
+	PackageTimeout int    `mapstructure:"package_timeout"`
+	Verify         string `mapstructure:"verify"`
+	IgnoreFindings []Code `mapstructure:"ignore_findings"`
+	RemoveStale    bool   `mapstructure:"remove_stale"`
+	FlushIPVS      bool   `mapstructure:"flush_ipvs"`
+	Force          bool   `mapstructure:"force"`
+}
+
+// Setting is a sysctl with a value.
+type Setting struct {
+	Name  string `mapstructure:"name"`
+	Value string `mapstructure:"value"`
+}
+
+// Problem is one thing wrong with the arguments. Message names the option.
+type Problem struct {
+	Option  string
+	Message string
+}
+
+// Resets reports whether the run undoes the preparation.
+func (o Options) Resets() bool { return o.State == "absent" }
+
+// KubeVIPBalances reports whether kube-vip balances the API server through IPVS on this host.
+func (o Options) KubeVIPBalances() bool { return o.KubeVIP && o.KubeVIPLB }

@@ -1,0 +1,49 @@
+package node
+
+// StateVersion is the format of the state file that this release writes.
+const StateVersion = 1
+
+// State is the content of StateFile; schemas/state.json defines it.
+type State struct {
+	Version int `json:"version"`
+	// Mode and Plugin are what the host was last prepared for. They are empty until a run has finished.
+	Mode   Mode   `json:"mode,omitempty"`
+	Plugin string `json:"plugin,omitempty"`
+	// NodePorts and KubeVIPs tell a reset which IPVS services belong to Kubernetes.
+	NodePorts string    `json:"node_ports,omitempty"`
+	KubeVIPs  []KubeVIP `json:"kube_vips,omitempty"`
+
+	Modules []RecordedModule `json:"modules,omitempty"`
+	Sysctls []RecordedSysctl `json:"sysctls,omitempty"`
+	// Folders are those that were made to hold the drop-ins.
+	Folders []string `json:"folders,omitempty"`
+
+	// Verified is the digest of the needs and the kernel release that last passed the packet test.
+	Verified string `json:"verified,omitempty"`
+}
+
+// KubeVIP is an IPVS service of kube-vip. Without an Address, the Port alone identifies it.
+type KubeVIP struct {
+	Address string `json:"address,omitempty"`
+	Port    uint16 `json:"port"`
+}
+
+// RecordedModule is a line of ModulesFile.
+type RecordedModule struct {
+	Name     string   `json:"name"`
+	NeededBy []string `json:"needed_by"`
+}
+
+// RecordedSysctl is a sysctl that we hold.
+type RecordedSysctl struct {
+	Name string `json:"name"`
+	// Value is ours. Of the reserved ports it is our share alone.
+	Value string `json:"value"`
+	// Previous is our earlier value while a change to Value is under way.
+	Previous *string  `json:"previous,omitempty"`
+	NeededBy []string `json:"needed_by"`
+	// Original is the live value before we came; it is nil when that could not be seen, as in an image.
+	Original *string `json:"original"`
+	// SideEffects holds the original values of the keys that the kernel overwrote when this one was switched.
+	SideEffects map[string]string `json:"side_effects,omitempty"`
+}

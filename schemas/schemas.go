@@ -1,0 +1,9 @@
+// Package schemas embeds the JSON schemas that define kube_netprep's options, result and state file.
+package schemas
+
+import "embed"
+
+// Files holds options.json, result.json and state.json.
+//
+//go:embed *.json
+var Files embed.FS
