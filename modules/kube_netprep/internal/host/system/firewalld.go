@@ -1,0 +1,156 @@
+package system
+
+import (
+	"cmp"
+	"encoding/xml"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"kube_netprep/modules/kube_netprep/internal/node"
+)
+
+const (
+	firewalldChanges  = "/etc/firewalld/"
+	firewalldDefaults = "/usr/lib/firewalld/"
+)
+
+// firewalldReader follows the saved configuration of firewalld.
+type firewalldReader struct {
+	*openings
+	host root
+	// services have been read; they can include each other.
+	services map[string]bool
+}
+
+// firewalld returns nil when this user may not read its configuration.
+func (r root) firewalld() *node.Firewall {
+	settings, err := r.read(firewalldChanges + "firewalld.conf")
+	if errors.Is(err, fs.ErrPermission) {
+		return nil
+	}
+	reader := firewalldReader{newOpenings(), r, map[string]bool{}}
+	defaultName := cmp.Or(parseVariables(settings)["DefaultZone"], "public")
+	defaultZone := reader.load("zones", defaultName)
+	reader.addEntries(defaultZone)
+	reader.AllowsAll = defaultZone.accepts()
+	reader.Forwards = defaultZone.accepts()
+
+	// No zone that firewalld ships has a source or an interface until it is changed.
+	for _, file := range r.glob(firewalldChanges + "zones/*.xml") {
+		reader.addZone(reader.load("zones", strings.TrimSuffix(path.Base(file), ".xml")))
+	}
+	for _, file := range r.glob(firewalldChanges + "policies/*.xml") {
+		policy := parseXML(r.text(file))
+		if policy.accepts() && policy.joins("ingress-zone", defaultName) && policy.joins("egress-zone", defaultName) {
+			reader.Forwards = true
+		}
+	}
+	return reader.firewall()
+}
+
+func (f firewalldReader) load(kind, name string) element {
+	file := kind + "/" + name + ".xml"
+	return parseXML(f.host.text(f.host.first(firewalldChanges+file, firewalldDefaults+file)))
+}
+
+// addZone adds a zone that some traffic is bound to.
+func (f firewalldReader) addZone(zone element) {
+	sources := zone.all("source")
+	if len(sources) > 0 || zone.has("interface") {
+		f.addEntries(zone)
+	}
+	for _, source := range sources {
+		if prefix := parseSource(source.attributes["address"]); prefix.IsValid() && zone.accepts() {
+			f.Trusted = append(f.Trusted, prefix)
+		}
+	}
+}
+
+// addEntries adds what a zone, a service or a rich rule opens.
+func (f firewalldReader) addEntries(parent element) {
+	for _, entry := range parent.children {
+		switch entry.name {
+		case "port":
+			f.addPort(entry.attributes["protocol"], entry.attributes["port"])
+		case "protocol":
+			f.addProtocol(f.host, entry.attributes["value"])
+		case "service", "include":
+			if name := cmp.Or(entry.attributes["name"], entry.attributes["service"]); !f.services[name] {
+				f.services[name] = true
+				f.addEntries(f.load("services", name))
+			}
+		case "rule":
+			if entry.has("accept") {
+				f.addEntries(entry)
+			}
+		}
+	}
+}
+
+// addPort takes a number, a range or a name from /etc/services. Old service files open a whole protocol with none.
+func (f firewalldReader) addPort(protocol, port string) {
+	if port == "" {
+		f.addProtocol(f.host, protocol)
+		return
+	}
+	ports, err := node.ParsePorts(port)
+	if err != nil {
+		number, _, _ := strings.Cut(f.host.lookUp("/etc/services", port), "/")
+		ports, _ = node.ParsePorts(number)
+	}
+	f.addPorts(protocol, ports)
+}
+
+// element is a part of an XML file, without its text.
+type element struct {
+	name       string
+	attributes map[string]string
+	children   []element
+}
+
+// parseXML returns the outermost element. A broken file, which firewalld does not load, gives an empty one.
+// It reads tokens, since xml.Unmarshal would make the program much larger.
+func parseXML(text string) element {
+	decoder := xml.NewDecoder(strings.NewReader(text))
+	decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) { return input, nil }
+	var open []element
+	for {
+		token, err := decoder.Token()
+		if err != nil {
+			return element{}
+		}
+		switch tag := token.(type) {
+		case xml.StartElement:
+			started := element{name: tag.Name.Local, attributes: map[string]string{}}
+			for _, attribute := range tag.Attr {
+				started.attributes[attribute.Name.Local] = attribute.Value
+			}
+			open = append(open, started)
+		case xml.EndElement:
+			last := len(open) - 1
+			if last == 0 {
+				return open[0]
+			}
+			open[last-1].children = append(open[last-1].children, open[last])
+			open = open[:last]
+		}
+	}
+}
+
+func (e element) all(name string) []element {
+	return slices.DeleteFunc(slices.Clone(e.children), func(child element) bool { return child.name != name })
+}
+
+func (e element) has(name string) bool { return len(e.all(name)) > 0 }
+
+// accepts reports whether a zone or a policy lets through all that its entries do not name.
+func (e element) accepts() bool { return e.attributes["target"] == "ACCEPT" }
+
+// joins reports whether one side of a policy includes the zone.
+func (e element) joins(side, zone string) bool {
+	return slices.ContainsFunc(e.all(side), func(z element) bool { return z.attributes["name"] == zone || z.attributes["name"] == "ANY" })
+}

@@ -1,0 +1,89 @@
+package system
+
+import (
+	"bufio"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"iter"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// listener is a TCP socket that accepts connections.
+type listener struct {
+	address netip.AddrPort
+	inode   string
+}
+
+// listeners yields those of this network namespace. A socket query over netlink would load modules.
+func (r root) listeners() iter.Seq[listener] {
+	return func(yield func(listener) bool) {
+		// Go programs listen on both families with one IPv6 socket, so a search mostly ends in that table.
+		_ = r.readListeners(ownNetwork+"/tcp6", yield) && r.readListeners(ownNetwork+"/tcp", yield)
+	}
+}
+
+// readListeners stops at the first connection, since the kernel prints the listeners before them.
+// It reports whether yield wants more.
+func (r root) readListeners(table string, yield func(listener) bool) bool {
+	const (
+		listening = "0A"
+		// Reading further ahead would make the kernel search its whole table of connections.
+		aboutOneLine = 256
+	)
+	file, err := os.Open(r.path(table))
+	if err != nil {
+		return true
+	}
+	defer func() { _ = file.Close() }()
+
+	lines := bufio.NewScanner(file)
+	lines.Buffer(make([]byte, aboutOneLine), bufio.MaxScanTokenSize)
+	lines.Scan() // The heading.
+	for lines.Scan() {
+		fields := strings.Fields(lines.Text())
+		if len(fields) < 10 || fields[3] != listening {
+			break
+		}
+		if address, ok := parseSocketAddress(fields[1]); ok && !yield(listener{address, fields[9]}) {
+			return false
+		}
+	}
+	return true
+}
+
+// parseSocketAddress reads the kernel's hexadecimal form, which has each 32 bits in the machine's byte order.
+func parseSocketAddress(text string) (netip.AddrPort, bool) {
+	host, service, _ := strings.Cut(text, ":")
+	raw, errHost := hex.DecodeString(host)
+	port, errPort := strconv.ParseUint(service, 16, 16)
+	for word := raw; len(word) >= 4; word = word[4:] {
+		binary.NativeEndian.PutUint32(word, binary.BigEndian.Uint32(word))
+	}
+	address, ok := netip.AddrFromSlice(raw)
+	return netip.AddrPortFrom(address.Unmap(), uint16(port)), ok && errHost == nil && errPort == nil
+}
+
+// surelyFree spares the read of the socket tables, which takes milliseconds even when they are empty.
+// A socket that is bound with SO_REUSEADDR and never listens collides with every listener, and is in no server's way.
+func surelyFree(port int) bool {
+	family, everywhere := unix.AF_INET, unix.Sockaddr(&unix.SockaddrInet4{Port: port})
+	// Opening an IPv6 socket where there are none would load that module.
+	if thisHost.exists(ownNetwork + "/tcp6") {
+		family, everywhere = unix.AF_INET6, &unix.SockaddrInet6{Port: port}
+	}
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Close(fd) }()
+	if family == unix.AF_INET6 {
+		err = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0)
+	}
+	return errors.Join(err, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)) == nil && unix.Bind(fd, everywhere) == nil
+}

@@ -1,0 +1,132 @@
+package system
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"kube_netprep/modules/kube_netprep/internal/node"
+)
+
+// networkdRemovesForeign reads networkd.conf. Both settings are on by default.
+func (r root) networkdRemovesForeign() bool {
+	const config = "systemd/networkd.conf"
+	routes, rules := true, true
+	for _, file := range append([]string{r.first(layered(config)...)}, r.dropIns(layered(config+".d")...)...) {
+		for _, line := range parseINI(r.text(file)) {
+			switch line.section + "." + line.key {
+			case "Network.ManageForeignRoutes":
+				routes = parseSwitch(line.value, routes)
+			case "Network.ManageForeignRoutingPolicyRules":
+				rules = parseSwitch(line.value, rules)
+			}
+		}
+	}
+	return routes || rules
+}
+
+// networkManager merges its files as it does. A section has one list for each key, which later files replace or amend.
+func (r root) networkManager() *node.NetworkManager {
+	sections := map[string]map[string][]string{}
+	for _, file := range r.networkManagerFiles() {
+		lines := parseINI(r.text(file))
+		if slices.ContainsFunc(lines, disablesFile) {
+			continue
+		}
+		for _, line := range lastOfEachKey(lines) {
+			if sections[line.section] == nil {
+				sections[line.section] = map[string][]string{}
+			}
+			amend(sections[line.section], line)
+		}
+	}
+
+	unmanaged := namePatterns(sections["keyfile"]["unmanaged-devices"])
+	for _, name := range slices.Sorted(maps.Keys(sections)) {
+		section := sections[name]
+		if !strings.HasPrefix(name, "device") || parseSwitch(strings.Join(section["managed"], ""), true) {
+			continue
+		}
+		if specs, matches := section["match-device"]; matches {
+			unmanaged = append(unmanaged, namePatterns(specs)...)
+		} else {
+			unmanaged = append(unmanaged, "*")
+		}
+	}
+	return &node.NetworkManager{Unmanaged: unmanaged}
+}
+
+// networkManagerFiles are in the order of reading: folder by folder, unlike systemd's.
+func (r root) networkManagerFiles() []string {
+	const etc, run, lib = "/etc/NetworkManager/conf.d", "/run/NetworkManager/conf.d", "/usr/lib/NetworkManager/conf.d"
+	unmasked := r.dropIns(etc, run, lib)
+	in := func(dir string) []string {
+		return slices.DeleteFunc(slices.Clone(unmasked), func(file string) bool { return path.Dir(file) != dir })
+	}
+	return slices.Concat(in(lib), in(run), []string{"/etc/NetworkManager/NetworkManager.conf"}, in(etc))
+}
+
+func disablesFile(line assignment) bool {
+	return line.section == ".config" && line.key == "enable" && !parseSwitch(line.value, true)
+}
+
+// lastOfEachKey gives each line the last value that its key has in the file, also for a key that ends in + or -.
+func lastOfEachKey(lines []assignment) []assignment {
+	last := map[[2]string]string{}
+	for _, line := range lines {
+		last[[2]string{line.section, line.key}] = line.value
+	}
+	for i, line := range lines {
+		lines[i].value = last[[2]string{line.section, line.key}]
+	}
+	return lines
+}
+
+func amend(section map[string][]string, line assignment) {
+	var items []string
+	for item := range strings.FieldsFuncSeq(line.value, func(c rune) bool { return c == ',' || c == ';' }) {
+		items = append(items, strings.TrimSpace(item))
+	}
+	if key, adds := strings.CutSuffix(line.key, "+"); adds {
+		section[key] = append(section[key], items...)
+	} else if key, removes := strings.CutSuffix(line.key, "-"); removes {
+		section[key] = slices.DeleteFunc(section[key], func(item string) bool { return slices.Contains(items, item) })
+	} else {
+		section[line.key] = items
+	}
+}
+
+// namePatterns keeps those of a list of device specifications that go by the interface's name.
+func namePatterns(specs []string) []string {
+	var patterns, excepted []string
+	onlyExceptions := len(specs) > 0
+	for _, spec := range specs {
+		spec, isException := strings.CutPrefix(spec, "except:")
+		onlyExceptions = onlyExceptions && isException
+		switch pattern := namePattern(spec); {
+		case pattern == "":
+		case isException:
+			excepted = append(excepted, pattern)
+		case !slices.Contains(patterns, pattern):
+			patterns = append(patterns, pattern)
+		}
+	}
+	if onlyExceptions {
+		patterns = []string{"*"}
+	}
+	return slices.DeleteFunc(patterns, func(pattern string) bool { return slices.Contains(excepted, pattern) })
+}
+
+func namePattern(spec string) string {
+	name, tagged := strings.CutPrefix(spec, "interface-name:")
+	if tagged && !strings.HasPrefix(name, "=") {
+		return strings.TrimPrefix(name, "~")
+	}
+	// Without the tag, or after "=", a name is taken literally, and no link has a wildcard in its name.
+	name = strings.TrimPrefix(name, "=")
+	if spec != "*" && strings.ContainsAny(name, ":*?") {
+		return ""
+	}
+	return name
+}

@@ -1,0 +1,33 @@
+package system
+
+import (
+	"strings"
+
+	"kube_netprep/modules/kube_netprep/internal/node"
+)
+
+// ParseOSRelease reads the text of an os-release file.
+func ParseOSRelease(text string) node.Distro {
+	variables := parseVariables(strings.ToValidUTF8(text, "?"))
+	distro := node.Distro{
+		ID:         strings.ToLower(variables["ID"]),
+		VersionID:  variables["VERSION_ID"],
+		PlatformID: variables["PLATFORM_ID"],
+		PrettyName: variables["PRETTY_NAME"],
+	}
+	for like := range strings.FieldsSeq(strings.ReplaceAll(variables["ID_LIKE"], ",", " ")) {
+		distro.Like = append(distro.Like, strings.ToLower(like))
+	}
+	if distro.PrettyName == "" {
+		distro.PrettyName = strings.TrimSpace(variables["NAME"] + " " + distro.VersionID)
+	}
+	return distro
+}
+
+func (r root) distro() node.Distro {
+	text, err := r.read("/etc/os-release")
+	if err != nil {
+		text = r.text("/usr/lib/os-release")
+	}
+	return ParseOSRelease(text)
+}

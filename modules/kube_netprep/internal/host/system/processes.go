@@ -1,0 +1,91 @@
+package system
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"kube_netprep/modules/kube_netprep/internal/node"
+)
+
+const (
+	kubeProxy      = "kube-proxy"
+	firewalld      = "firewalld"
+	networkManager = "NetworkManager"
+	networkd       = "systemd-networkd"
+)
+
+// ownNetwork avoids /proc/self, the main thread, which the packet test may have moved to another namespace.
+const ownNetwork = "/proc/thread-self/net"
+
+var (
+	kubernetesPrograms = []string{"kubelet", kubeProxy, "k3s", "rke2", "kubelite"}
+	neighbourPrograms  = []string{firewalld, networkManager, networkd}
+)
+
+// processes returns those of Kubernetes and of its neighbours that live in this network namespace.
+func (r root) processes() []node.Process {
+	var found []node.Process
+	for _, pid := range r.userPIDs() {
+		name := r.processName(pid)
+		if (slices.Contains(kubernetesPrograms, name) || slices.Contains(neighbourPrograms, name)) && r.sharesNetwork(pid) {
+			found = append(found, node.Process{PID: pid, Name: name})
+		}
+	}
+	return found
+}
+
+// userPIDs lists the processes in order, without the kernel's threads, of which a large machine has thousands.
+func (r root) userPIDs() []int {
+	kernelThreads := map[string]bool{}
+	if r.word("/proc/2/comm") == "kthreadd" {
+		for pid := range strings.FieldsSeq(r.text("/proc/2/task/2/children")) {
+			kernelThreads[pid] = true
+		}
+	}
+	var pids []int
+	for _, name := range r.list("/proc") {
+		if pid, err := strconv.Atoi(name); err == nil && !kernelThreads[name] {
+			pids = append(pids, pid)
+		}
+	}
+	slices.Sort(pids)
+	return pids
+}
+
+func procFile(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+func (r root) processName(pid int) string {
+	switch name := r.word(procFile(pid, "comm")); name {
+	case "k3s-server", "k3s-agent", "k3s server", "k3s agent":
+		return "k3s"
+	case "systemd-network":
+		// The kernel cuts names at 15 bytes, so systemd-networkd-wait-online has this one too.
+		program, _, _ := strings.Cut(r.text(procFile(pid, "cmdline")), "\x00")
+		return path.Base(program)
+	default:
+		return name
+	}
+}
+
+// sharesNetwork compares a file that each namespace has its own copy of. Any user can see it, unlike
+// the ns/net link, and a zombie has none.
+func (r root) sharesNetwork(pid int) bool {
+	same, _ := r.sameFile(ownNetwork+"/dev", procFile(pid, "net/dev"))
+	return same
+}
+
+// holds reports whether a process has a socket open that is wanted. It asks about one inode after another until one is.
+func (r root) holds(pid int, wanted func(inode string) bool) bool {
+	return slices.ContainsFunc(r.list(procFile(pid, "fd")), func(fd string) bool {
+		target, _ := os.Readlink(r.path(procFile(pid, "fd/"+fd)))
+		inode, isSocket := strings.CutPrefix(target, "socket:[")
+		return isSocket && wanted(strings.TrimSuffix(inode, "]"))
+	})
+}
+
+func runs(processes []node.Process, name string) bool {
+	return slices.ContainsFunc(processes, func(p node.Process) bool { return p.Name == name })
+}
