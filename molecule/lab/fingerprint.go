@@ -74,6 +74,9 @@ func parseSurvey(out string) (files map[string]string, kernel []string) {
 
 // touchedPaths holds every path that may have changed, and the folder of every one that is gone.
 func (m *Machine) touchedPaths() ([]string, error) {
+	if m.VM {
+		return m.touchedOnVM()
+	}
 	upper := m.path("upper")
 	var paths []string
 	err := filepath.WalkDir(upper, func(path string, _ fs.DirEntry, err error) error {

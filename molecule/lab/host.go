@@ -22,7 +22,7 @@ type Host struct {
 // Option changes how a host is made.
 type Option func(*Config)
 
-// With installs cached layers: "python", "tools", "managers", or any Debian package by its name.
+// With installs cached layers: "python", "tools", "managers", "kernel", or any Debian package by its name.
 func With(layers ...string) Option {
 	return func(c *Config) { c.Layers = append(c.Layers, layers...) }
 }
@@ -32,10 +32,26 @@ func Named(name string) Option {
 	return func(c *Config) { c.Name = name }
 }
 
+// Cmdline adds to a VM's kernel command line, at the cost of a boot.
+func Cmdline(words string) Option {
+	return func(c *Config) { c.Cmdline = words }
+}
+
+// RootOf boots a VM from a copy of the files of a node, which must have the "kernel" layer.
+func RootOf(node *Host) Option {
+	return func(c *Config) { c.RootOf, c.Layers = node.Machine, node.Layers }
+}
+
 // Node starts a namespace node that ends with the test.
 func Node(t testing.TB, options ...Option) *Host {
 	t.Helper()
 	return newHost(t, Config{}, options)
+}
+
+// VM starts a virtual machine with Debian's kernel that ends with the test. It waits while two others run.
+func VM(t testing.TB, options ...Option) *Host {
+	t.Helper()
+	return newHost(t, Config{VM: true}, options)
 }
 
 func newHost(t testing.TB, config Config, options []Option) *Host {

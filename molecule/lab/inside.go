@@ -25,6 +25,12 @@ func InNode(t testing.TB, options ...Option) bool {
 	return runInside(t, Node, options)
 }
 
+// InVM is InNode for a VM.
+func InVM(t testing.TB, options ...Option) bool {
+	t.Helper()
+	return runInside(t, VM, options)
+}
+
 func runInside(t testing.TB, start func(testing.TB, ...Option) *Host, options []Option) bool {
 	t.Helper()
 	if Inside() {

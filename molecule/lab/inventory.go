@@ -2,6 +2,7 @@ package lab
 
 import (
 	"os"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -9,16 +10,19 @@ import (
 
 // sshOptions reach the machine and nothing else, whatever the user's own configuration says.
 func (m *Machine) sshOptions() []string {
-	return []string{
+	route := []string{"-o", "ProxyCommand=nsenter " + strings.Join(m.nsenterArgs(), " ") + " /usr/sbin/sshd -i"}
+	if m.VM {
+		route = []string{"-o", "HostName=127.0.0.1", "-o", "Port=" + strconv.Itoa(m.Port)}
+	}
+	return append(route,
 		"-F", "/dev/null",
-		"-o", "IdentityFile=" + m.Stack.sshKey(),
+		"-o", "IdentityFile="+m.Stack.sshKey(),
 		"-o", "IdentitiesOnly=yes",
 		"-o", "StrictHostKeyChecking=no",
 		"-o", "UserKnownHostsFile=/dev/null",
 		"-o", "LogLevel=ERROR",
 		"-o", "KexAlgorithms=curve25519-sha256",
-		"-o", "ProxyCommand=nsenter " + strings.Join(m.nsenterArgs(), " ") + " /usr/sbin/sshd -i",
-	}
+	)
 }
 
 // WriteInventory writes an Ansible inventory that reaches the machines over SSH as User.

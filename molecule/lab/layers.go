@@ -14,11 +14,14 @@ import (
 //go:embed scripts/layer.sh
 var layerScript string
 
+const kernelLayer = "kernel"
+
 // namedLayers lists the packages of each layer. Any other name stands for that one Debian package.
 var namedLayers = map[string][]string{
-	"python":   {"python3", "python3-apt"},
-	"tools":    {"ipvsadm", "nftables", "iptables", "ipset", "conntrack"},
-	"managers": {"dnf", "zypper", "pacman-package-manager", "makepkg", "rpm", "createrepo-c"},
+	kernelLayer: {"linux-image-amd64", "linux-sysctl-defaults", "tiny-initramfs", "busybox-static", "zstd"},
+	"python":    {"python3", "python3-apt"},
+	"tools":     {"ipvsadm", "nftables", "iptables", "ipset", "conntrack"},
+	"managers":  {"dnf", "zypper", "pacman-package-manager", "makepkg", "rpm", "createrepo-c"},
 }
 
 // layers are the cached folders that make up a root, the topmost first.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -19,6 +20,11 @@ type Config struct {
 	Name string
 	// Layers are names of cached layers, or of Debian packages, to have installed.
 	Layers []string
+	VM     bool
+	// Cmdline is added to a VM's kernel command line, at each boot.
+	Cmdline string
+	// RootOf is a node whose files a VM boots from.
+	RootOf *Machine `json:"-"`
 	// Detached machines outlive this process.
 	Detached bool
 }
@@ -29,17 +35,29 @@ type Machine struct {
 	// Dir holds all that the machine writes, and goes when it stops.
 	Dir   string
 	Stack layers
-	// PID is the node's first process, or QEMU. Started tells it from a later process with that number.
+	// PID is the node's first process, or the one that holds QEMU. Started tells it from a later process with that number.
 	PID     int
 	Started string
 
+	// A VM has a kernel to boot, tcg or kvm to run it, and a port on loopback for SSH.
+	BootDir     string
+	Accelerator string
+	Port        int
+
+	// slot is a VM's turn to run.
+	slot *os.File
 	// lifeline is a pipe whose closing, also by our death, ends the machine.
 	lifeline *os.File
 }
 
 // Start starts a machine, and builds its root first if that is not cached.
 func Start(config Config) (*Machine, error) {
-	if _, err := script("need", "node"); err != nil {
+	group, start := "node", (*Machine).startNode
+	if config.VM {
+		group, start = "vm", (*Machine).startVM
+		config.Layers = append(slices.Clip(config.Layers), kernelLayer)
+	}
+	if _, err := script("need", group); err != nil {
 		return nil, err
 	}
 	stack, err := buildLayers(config.Layers)
@@ -52,7 +70,7 @@ func Start(config Config) (*Machine, error) {
 		return nil, err
 	}
 	m := &Machine{Config: config, Dir: dir, Stack: stack}
-	if err := m.startNode(); err != nil {
+	if err := start(m); err != nil {
 		return nil, errors.Join(err, m.Stop())
 	}
 	return m, nil
@@ -60,6 +78,11 @@ func Start(config Config) (*Machine, error) {
 
 // Command prepares a program to run on the machine as root, with a plain environment.
 func (m *Machine) Command(argv ...string) *exec.Cmd {
+	if m.VM {
+		cmd := m.SSH()
+		cmd.Args = append(cmd.Args, hostPath+" exec "+Quote(argv...))
+		return cmd
+	}
 	cmd := exec.Command("nsenter", append(m.nsenterArgs(), argv...)...)
 	cmd.Env = []string{hostPath, "HOME=/root"}
 	return cmd
@@ -67,12 +90,22 @@ func (m *Machine) Command(argv ...string) *exec.Cmd {
 
 // Reboot restarts the machine with its files as they are.
 func (m *Machine) Reboot() error {
+	if m.VM {
+		return m.rebootVM()
+	}
 	return m.rebootNode()
 }
 
 // Stop ends the machine and removes its files.
 func (m *Machine) Stop() error {
-	return errors.Join(m.kill(), os.RemoveAll(m.Dir))
+	return errors.Join(m.halt(), os.RemoveAll(m.Dir))
+}
+
+func (m *Machine) halt() error {
+	if m.slot != nil {
+		defer func() { _ = m.slot.Close() }()
+	}
+	return m.kill()
 }
 
 // spawn starts the machine's process, with the lifeline as its input.

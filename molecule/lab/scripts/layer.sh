@@ -71,6 +71,7 @@ offer_tools() {
 
 allow_logins() {
 	chroot "$root" useradd --create-home --shell /bin/sh --password '*' ops
+	chroot "$root" usermod --shell /bin/sh root
 	echo root:lab | chroot "$root" chpasswd
 	printf 'Defaults !fqdn\nops ALL=(ALL) NOPASSWD: ALL\n' >"$root/etc/sudoers.d/lab"
 	chmod 0440 "$root/etc/sudoers.d/lab"

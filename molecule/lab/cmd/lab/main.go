@@ -38,6 +38,7 @@ func run(args []string) error {
 	}
 	flags := flag.NewFlagSet("lab", flag.ContinueOnError)
 	dir := flags.String("dir", "", "folder that records the hosts")
+	vm := flags.Bool("vm", false, "start virtual machines, not namespace nodes")
 	with := flags.String("with", "", "layers or Debian packages to have installed, parted by commas")
 	if flags.Parse(args[1:]) != nil || *dir == "" {
 		return errUsage
@@ -47,7 +48,7 @@ func run(args []string) error {
 	switch verb := args[0]; {
 	case verb == "up" && len(words) > 0:
 		layers := strings.FieldsFunc(*with, func(r rune) bool { return r == ',' })
-		return hosts.up(lab.Config{Layers: layers, Detached: true}, words)
+		return hosts.up(lab.Config{Layers: layers, VM: *vm, Detached: true}, words)
 	case verb == "down" && len(words) == 0:
 		return hosts.down()
 	case verb == "exec" && len(words) > 1:
