@@ -46,15 +46,14 @@ func (r root) portOwner(port uint16, likely []node.Process) *node.Process {
 		if socket.address.Port() != port {
 			continue
 		}
-		isSocket := func(inode string) bool { return inode == socket.inode }
 		for _, process := range likely {
-			if r.holds(process.PID, isSocket) {
+			if r.holds(process.PID, socket) {
 				return &process
 			}
 		}
 		// The last first: systemd keeps a copy of each socket that it opened for a service.
 		for _, pid := range slices.Backward(r.userPIDs()) {
-			if r.holds(pid, isSocket) {
+			if r.holds(pid, socket) {
 				return &node.Process{PID: pid, Name: r.processName(pid)}
 			}
 		}
@@ -68,10 +67,9 @@ func (r root) movedMetrics(processes []node.Process) []netip.AddrPort {
 	owned := map[string]bool{}
 	for _, process := range processes {
 		if process.Name == kubeProxy {
-			r.holds(process.PID, func(inode string) bool {
+			for inode := range r.sockets(process.PID) {
 				owned[inode] = true
-				return false
-			})
+			}
 		}
 	}
 	if len(owned) == 0 {

@@ -1,6 +1,7 @@
 package system
 
 import (
+	"iter"
 	"os"
 	"path"
 	"slices"
@@ -77,13 +78,25 @@ func (r root) sharesNetwork(pid int) bool {
 	return same
 }
 
-// holds reports whether a process has a socket open that is wanted. It asks about one inode after another until one is.
-func (r root) holds(pid int, wanted func(inode string) bool) bool {
-	return slices.ContainsFunc(r.list(procFile(pid, "fd")), func(fd string) bool {
-		target, _ := os.Readlink(r.path(procFile(pid, "fd/"+fd)))
-		inode, isSocket := strings.CutPrefix(target, "socket:[")
-		return isSocket && wanted(strings.TrimSuffix(inode, "]"))
-	})
+// sockets yields the inodes of the sockets that a process has open.
+func (r root) sockets(pid int) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, fd := range r.list(procFile(pid, "fd")) {
+			target, _ := os.Readlink(r.path(procFile(pid, "fd/"+fd)))
+			if inode, isSocket := strings.CutPrefix(target, "socket:["); isSocket && !yield(strings.TrimSuffix(inode, "]")) {
+				return
+			}
+		}
+	}
+}
+
+func (r root) holds(pid int, socket listener) bool {
+	for inode := range r.sockets(pid) {
+		if inode == socket.inode {
+			return true
+		}
+	}
+	return false
 }
 
 func runs(processes []node.Process, name string) bool {
