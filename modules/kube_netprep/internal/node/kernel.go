@@ -18,9 +18,10 @@ const (
 type Kernels struct {
 	// Current is the running kernel, or in an image the newest installed one. Its Release is empty in an image without a kernel.
 	Current Kernel
-	// Others are the other installed kernels, newest first. A module folder that a removed kernel left behind is not one.
+	// Others are the other installed kernels: those of the same flavour, newest first, then the rest likewise. A debug
+	// kernel is not one, nor is a module folder that a removed kernel left behind.
 	Others []Kernel
-	// NewerInstalled says that Others[0] is newer than Current, and so likely to boot next.
+	// NewerInstalled says that Others[0] is of the same flavour as Current and newer, and so likely to boot next.
 	NewerInstalled bool
 	// Monolithic says that the running kernel has no module support.
 	Monolithic bool

@@ -1,0 +1,142 @@
+package kmod
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
+	"kube_netprep/modules/kube_netprep/internal/node"
+)
+
+const commandLine = "/proc/cmdline"
+
+// ruleFolders hold modprobe's configuration. A file masks those of the same name in later folders.
+var ruleFolders = []string{"/etc/modprobe.d", "/run/modprobe.d", "/usr/local/lib/modprobe.d", "/usr/lib/modprobe.d", "/lib/modprobe.d"}
+
+// The commands that bear on whether a module loads. The last is the kernel's own, which nothing gets around.
+const (
+	aliasCommand     = "alias"
+	blacklistCommand = "blacklist"
+	installCommand   = "install"
+	softdepCommand   = "softdep"
+	kernelBlacklist  = "module_blacklist"
+)
+
+// directive is a line of modprobe.d, or one name of a list on the kernel command line.
+type directive struct {
+	command string
+	// module is spelled with underscores. Outside the blacklists it is a pattern.
+	module   string
+	argument string
+	file     string
+	line     int
+	text     string
+}
+
+// rules are a host's directives by command, in the order that modprobe reads them.
+type rules map[string][]directive
+
+func readRules(root hostfs.Root, kernelArguments string) rules {
+	files := map[string]string{}
+	for _, folder := range ruleFolders {
+		for _, name := range root.Names(folder, ".conf") {
+			if files[name] != "" || name[0] == '.' {
+				continue
+			}
+			if info := root.Stat(folder + "/" + name); info != nil && !info.IsDir() {
+				files[name] = folder + "/" + name
+			}
+		}
+	}
+	var directives []directive
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		directives = append(directives, parseDirectives(files[name], root.Text(files[name]))...)
+	}
+	r := rules{}
+	for _, d := range append(directives, parseCommandLine(kernelArguments)...) {
+		r[d.command] = append(r[d.command], d)
+	}
+	return r
+}
+
+// block returns what keeps a boot from loading a module, or nil. modprobe's blacklist and aliases apply only to the
+// name that is asked for; an install command and the kernel's blacklist also stop a dependency.
+func (r rules) block(name string, dependencies []string, declaredSoftdeps func() []directive) *node.Block {
+	aliases := r.aliasesOf(name)
+	if len(aliases) > 0 && !slices.ContainsFunc(aliases, func(d directive) bool { return d.argument == name }) {
+		return aliases[0].blocking(name)
+	}
+	if d, found := firstFor(r[blacklistCommand], name); found {
+		return d.blocking(name)
+	}
+	for _, module := range append([]string{name}, dependencies...) {
+		if d, found := firstFor(r[kernelBlacklist], module); found {
+			return d.blocking(module)
+		}
+		d, found := firstFor(r[installCommand], module)
+		if found && !loads(d.argument, module) && !hasSoftdep(slices.Concat(r[softdepCommand], declaredSoftdeps()), module) {
+			return d.blocking(module)
+		}
+	}
+	return nil
+}
+
+func (r rules) aliasesOf(name string) []directive {
+	var aliases []directive
+	for _, d := range r[aliasCommand] {
+		if d.appliesTo(name) {
+			aliases = append(aliases, d)
+		}
+	}
+	return aliases
+}
+
+func firstFor(directives []directive, module string) (directive, bool) {
+	if i := slices.IndexFunc(directives, func(d directive) bool { return d.appliesTo(module) }); i >= 0 {
+		return directives[i], true
+	}
+	return directive{}, false
+}
+
+func (d directive) appliesTo(module string) bool {
+	if d.command == blacklistCommand || d.command == kernelBlacklist || !strings.ContainsAny(d.module, "*?[") {
+		return d.module == module
+	}
+	matched, err := path.Match(strings.ReplaceAll(d.module, "[!", "[^"), module)
+	return err == nil && matched
+}
+
+func (d directive) blocking(module string) *node.Block {
+	return &node.Block{Module: module, File: d.file, Line: d.line, Directive: d.text}
+}
+
+// hasSoftdep reports whether a module has soft dependencies, which make modprobe ignore its install command.
+func hasSoftdep(directives []directive, module string) bool {
+	d, _ := firstFor(directives, module)
+	words := strings.Fields(d.argument)
+	isHeading := func(word string) bool { return word == "pre:" || word == "post:" }
+	start := slices.IndexFunc(words, isHeading)
+	return start >= 0 && slices.ContainsFunc(words[start:], func(word string) bool { return !isHeading(word) })
+}
+
+// loads reports whether an install command is a wrapper that does load its module, as firewalld's for nf_conntrack.
+func loads(script, module string) bool {
+	script, _, _ = strings.Cut(script, " #")
+	for command := range strings.FieldsFuncSeq(script, func(r rune) bool { return strings.ContainsRune(";&|(){", r) }) {
+		var bypasses, names, modprobe bool
+		for word := range strings.FieldsSeq(command) {
+			word = strings.Trim(word, `"'}`)
+			name := string(appendModuleName(nil, []byte(word)))
+			shortOption := strings.HasPrefix(word, "-") && !strings.HasPrefix(word, "--")
+			modprobe = modprobe || name == "modprobe"
+			bypasses = bypasses || name == "insmod" || modprobe && (word == "--ignore-install" || shortOption && strings.Contains(word, "i"))
+			names = names || name == module || word == "$MODPROBE_MODULE"
+		}
+		if bypasses && names {
+			return true
+		}
+	}
+	return false
+}
