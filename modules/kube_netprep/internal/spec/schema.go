@@ -22,17 +22,15 @@ type Schema struct {
 
 	Description string `json:"description"`
 	// Type is a name, or a list of names.
-	Type        any        `json:"type"`
-	Default     any        `json:"default"`
-	Enum        []string   `json:"enum"`
-	Format      string     `json:"format"`
-	Minimum     int        `json:"minimum"`
-	Maximum     int        `json:"maximum"`
-	Items       *Schema    `json:"items"`
-	Properties  Properties `json:"properties"`
-	Required    []string   `json:"required"`
-	Ref         string     `json:"$ref"`
-	Definitions Properties `json:"definitions"`
+	Type       any        `json:"type"`
+	Default    any        `json:"default"`
+	Enum       []string   `json:"enum"`
+	Format     string     `json:"format"`
+	Minimum    int        `json:"minimum"`
+	Maximum    int        `json:"maximum"`
+	Items      *Schema    `json:"items"`
+	Properties Properties `json:"properties"`
+	Required   []string   `json:"required"`
 
 	// The $comment of options.json explains these.
 	Kubespray bool            `json:"x-kubespray"`
