@@ -22,6 +22,8 @@ type Action struct {
 	Name   string  `json:"name"`
 	Before *string `json:"before"`
 	After  *string `json:"after"`
+	// Object is set when the action removes one.
+	Object *Object `json:"-"`
 }
 
 // Target is what an action works on.

@@ -16,6 +16,9 @@ const (
 
 // Facts is everything that was observed about a host. In an image, what describes a running system is left zero.
 type Facts struct {
+	// Image says that the root is judged apart from the running system: under live: false, or in a chroot.
+	Image bool
+
 	System     System
 	Kernels    Kernels
 	Packages   Packages
@@ -31,12 +34,15 @@ type Facts struct {
 
 	// Files holds ModulesFile, SysctlFile and StateFile.
 	Files map[string]File
-	// State is nil when none is recorded, or when StateError says why it cannot be read.
-	State      *State
+	// State is the record of earlier runs. Without a state file, or when StateError says why that cannot be read,
+	// it is what the drop-ins show.
+	State      State
 	StateError string
 
 	// Failures are the actions that this run tried without effect.
 	Failures Failures
+	// Installed are the packages that this run installed, or that the manager said were there.
+	Installed []string
 }
 
 // System is the operating system and our standing in it.
@@ -170,8 +176,10 @@ type LiveSysctl struct {
 type File struct {
 	Exists  bool
 	Content string
-	// Irregular says that it is a link, or has another owner or mode than we give it.
+	// Irregular says that it is a link, has another owner or mode than we give it, or that a cut-off write left something.
 	Irregular bool
+	// FolderMissing says that its folder has to be made.
+	FolderMissing bool
 	// Unwritable says why root could not replace it; it is empty when root could.
 	Unwritable string
 }

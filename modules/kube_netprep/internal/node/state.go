@@ -47,3 +47,13 @@ type RecordedSysctl struct {
 	// SideEffects holds the original values of the keys that the kernel overwrote when this one was switched.
 	SideEffects map[string]string `json:"side_effects,omitempty"`
 }
+
+// Sysctl returns the record of a key, or nil.
+func (s State) Sysctl(name string) *RecordedSysctl {
+	for i := range s.Sysctls {
+		if s.Sysctls[i].Name == name {
+			return &s.Sysctls[i]
+		}
+	}
+	return nil
+}
