@@ -1,0 +1,135 @@
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"kube_netprep/modules/kube_netprep/internal/node"
+)
+
+const ipipProtocol = 4
+
+// closed is the cluster traffic that a firewall does not let through.
+type closed struct {
+	// ports are written "30000-32767/tcp".
+	ports      []string
+	ipip       bool
+	forwarding bool
+}
+
+func (d *Decision) closedIn(firewall *node.Firewall) (c closed) {
+	pods := d.ofEnabledStacks(d.Options.PodSubnets)
+	distrusted := slices.ContainsFunc(pods, func(subnet netip.Prefix) bool {
+		return !slices.ContainsFunc(firewall.Trusted, func(p netip.Prefix) bool { return p.Bits() <= subnet.Bits() && p.Overlaps(subnet) })
+	})
+	// Without the pod subnets, a trusted source may well be theirs.
+	c.forwarding = !firewall.Forwards && (distrusted || len(firewall.Trusted) == 0)
+	if firewall.AllowsAll {
+		return c
+	}
+
+	nodePorts := d.Options.NodePorts.String()
+	needed := []Port{{Protocol: "tcp", Ports: "10250," + nodePorts}, {Protocol: "udp", Ports: nodePorts}}
+	for _, consumer := range d.consumers {
+		needed = append(needed, consumer.Ports...)
+	}
+	for _, port := range needed {
+		c.ipip = c.ipip || port.Protocol == "ipip" && !slices.Contains(firewall.Protocols, ipipProtocol)
+		for _, r := range PortsIn(port.Ports) {
+			if span := (node.Ports{r}); !firewall.Ports[port.Protocol].Covers(span) {
+				c.ports = addOnce(c.ports, span.String()+"/"+port.Protocol)
+			}
+		}
+	}
+	return c
+}
+
+func (d *Decision) checkFirewalls() {
+	neighbours := d.facts.Neighbours
+	if neighbours.Firewalld != nil {
+		d.reportFirewall("firewalld", d.closedIn(neighbours.Firewalld), d.firewalldCommands)
+	}
+	if neighbours.UFW != nil {
+		d.reportFirewall("ufw", d.closedIn(neighbours.UFW), ufwCommands)
+		// The drop policy of the forward chains is ufw's own.
+		return
+	}
+	var chains []node.Object
+	var commands []string
+	for _, chain := range d.facts.Netfilter.ForwardDrop {
+		if chain.Family == "inet" || chain.Family == "ip" && d.Options.IPv4 || chain.Family == "ip6" && d.Options.IPv6 {
+			chains, commands = append(chains, chain), append(commands, acceptCommand(chain))
+		}
+	}
+	if len(chains) > 0 {
+		d.report(node.FirewallBlocks, chains[0].String(),
+			"the policy of "+aFew(chains)+" is drop, so pod traffic is forwarded only where a rule accepts it; Docker sets this when it starts.",
+			"accept traffic from and to the pod subnets there and waive this finding; or change the policy where it is set at boot, and run: "+
+				strings.Join(commands, "; "))
+	}
+}
+
+func acceptCommand(chain node.Object) string {
+	if chain.Name != "FORWARD" || chain.Family == "inet" {
+		return fmt.Sprintf("nft chain %s '{ policy accept; }'", chain)
+	}
+	program := chain.Family + "tables"
+	if chain.Legacy {
+		program += "-legacy"
+	}
+	return program + " -t " + chain.Table + " -P FORWARD ACCEPT"
+}
+
+func (d *Decision) reportFirewall(name string, c closed, commands func(closed) []string) {
+	blocked := slices.Clone(c.ports)
+	if c.ipip {
+		blocked = append(blocked, "IP protocol 4")
+	}
+	if c.forwarding {
+		blocked = append(blocked, "forwarded pod traffic")
+	}
+	if len(blocked) > 0 {
+		d.report(node.FirewallBlocks, name,
+			fmt.Sprintf("%s is on and blocks %s, which a node with %s needs. A control plane also needs %d/tcp and 2379-2380/tcp.",
+				name, inWords(blocked, "and"), d.Options.Plugin, d.Options.APIServerPort),
+			strings.Join(commands(c), " && "))
+	}
+}
+
+func (d *Decision) firewalldCommands(c closed) []string {
+	const permanent = "firewall-cmd --permanent "
+	var commands []string
+	if len(c.ports) > 0 {
+		commands = append(commands, permanent+"--add-port="+strings.Join(c.ports, " --add-port="))
+	}
+	if c.ipip {
+		commands = append(commands, fmt.Sprintf("%s--add-protocol=%d", permanent, ipipProtocol))
+	}
+	if c.forwarding {
+		pods := d.ofEnabledStacks(d.Options.PodSubnets)
+		for _, subnet := range pods {
+			commands = append(commands, permanent+"--zone=trusted --add-source="+subnet.String())
+		}
+		if len(pods) == 0 {
+			commands = append(commands, permanent+`--zone=trusted --add-source="${POD_SUBNET:?}"`)
+		}
+	}
+	return append(commands, "firewall-cmd --reload")
+}
+
+func ufwCommands(c closed) []string {
+	var commands []string
+	for _, port := range c.ports {
+		commands = append(commands, "ufw allow "+strings.Replace(port, "-", ":", 1))
+	}
+	if c.ipip {
+		// ufw's command line has no word for this protocol.
+		commands = append(commands, fmt.Sprintf(`sed -i '0,/^COMMIT/s//-A ufw-before-input -p %d -j ACCEPT\n&/' /etc/ufw/before.rules`, ipipProtocol), "ufw reload")
+	}
+	if c.forwarding {
+		commands = append(commands, "ufw default allow routed")
+	}
+	return commands
+}

@@ -1,0 +1,56 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+
+	"kube_netprep/modules/kube_netprep/internal/node"
+)
+
+func (d *Decision) decideReset() {
+	d.Retire = true
+	if d.resetRefused() {
+		var names []string
+		for _, process := range d.facts.Kubernetes.Processes {
+			names = append(names, fmt.Sprintf("%s (pid %d)", process.Name, process.PID))
+		}
+		d.report(node.NodeInUse, d.facts.Kubernetes.Processes[0].Name, "this node is in use by "+inWords(names, "and")+", and a reset would cut off its Services.",
+			"drain the node and stop these first, for example with kubeadm reset; or set force: true.")
+		return
+	}
+	if reason := d.facts.Netfilter.Unreadable; reason != "" && d.facts.System.Privileged {
+		d.report(node.RemovalFailed, "netfilter", "kube-proxy's objects could not be listed: "+reason, "run with CAP_NET_ADMIN.")
+	}
+
+	all := d.servicesByOwner()
+	d.Remove = slices.Concat(all.ofProxy, all.ofKubeVIP)
+	if d.Options.FlushIPVS {
+		d.Remove = append(d.Remove, all.foreign...)
+	} else if len(all.foreign) > 0 {
+		d.report(node.IPVSKept, all.foreign[0].String(), "IPVS services that do not belong to Kubernetes were kept: "+aFew(all.foreign)+".",
+			"set flush_ipvs: true to remove them too.")
+	}
+	d.Remove = append(d.Remove, d.proxyObjects()...)
+}
+
+func (d *Decision) resetRefused() bool {
+	return d.Options.Resets() && InUse(d.facts) && !d.Options.Force
+}
+
+// ForwardingUser names a link whose guests would be cut off without forwarding, and is empty when there is none.
+func ForwardingUser(facts *node.Facts) string {
+	for _, link := range facts.Network.Links {
+		if link.Name == "docker0" || hasAnyPrefix(link.Name, "virbr") {
+			return link.Name
+		}
+	}
+	return ""
+}
+
+// NoteForwardingKept says that forwarding keys were not put back because of ForwardingUser.
+func (d *Decision) NoteForwardingKept(keys []string) {
+	if len(keys) > 0 {
+		d.report(node.ForwardingKept, keys[0], "forwarding stays on because "+ForwardingUser(d.facts)+" exists.",
+			"if nothing behind that bridge needs it, run: sysctl -w "+keys[0]+"=0")
+	}
+}

@@ -1,0 +1,162 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
+)
+
+// checkIPv6 reports whether the IPv6 stack is asked for and off.
+func (d *Decision) checkIPv6() bool {
+	if !d.Options.IPv6 {
+		return false
+	}
+	const consequence = ", and ipv6_stack needs it."
+	off := d.facts.Network.IPv6Off
+	if off != nil && !slices.Contains(ipv6Switches, off.Subject) {
+		d.report(node.IPv6Disabled, off.Subject, "IPv6 is off: "+strings.TrimSuffix(off.Seen, ".")+consequence, off.Fix)
+		return true
+	}
+	// The operator may turn it on through additional_sysctl.
+	if slices.ContainsFunc(d.Sysctls, func(s Sysctl) bool { return s.Name == ipv6Switches[0] }) {
+		return false
+	}
+	for _, key := range ipv6Switches {
+		if entry, found := d.facts.SysctlConfig.AtBoot(key); found && !sysctlconf.SameValue(entry.Value, "0") {
+			d.report(node.IPv6Disabled, key, placeOf(entry)+" turns IPv6 off with "+entry.Key+" = "+entry.Value+consequence,
+				"remove that line and its like from "+entry.File+", then run: sysctl -w "+ipv6Switches[0]+"=0")
+			return true
+		}
+	}
+	if off != nil {
+		d.report(node.IPv6Disabled, off.Subject, "IPv6 is off: "+strings.TrimSuffix(off.Seen, ".")+consequence, off.Fix)
+	}
+	return off != nil
+}
+
+func placeOf(entry sysctlconf.Entry) string { return fmt.Sprintf("%s:%d", entry.File, entry.Line) }
+
+// canSet reports whether a key can be given its value, and says why not unless the cause has a finding of its own.
+func (d *Decision) canSet(s Sysctl) bool {
+	live, exists := d.facts.Sysctls[s.Name]
+	provider, planned := d.module(moduleOfKey(s.Name))
+	switch {
+	case d.facts.Image:
+		return !planned || provider.Persist || provider.State == node.Builtin
+	case exists && live.Unreadable && d.facts.System.Privileged:
+		d.report(node.SysctlRejected, s.Name, s.Name+" cannot be read back, so it is a command and not a setting that can be kept.",
+			"take it out of "+userSysctls+".")
+		return false
+	case exists:
+		return live.Unreadable || sysctlconf.SameValue(live.Value, s.Value) || d.canWrite(s.Name, s.Value, ", which "+whoNeeds(s.NeededBy))
+	case planned && provider.Load, d.loadsUserModule():
+		return true
+	case planned && d.Unready && d.outlookOf(provider.Name) != present:
+		return false
+	case d.facts.System.Container != "" && planned && d.outlookOf(provider.Name) == untold:
+		d.reportContainer([]want{{name: provider.Name, neededBy: s.NeededBy, required: true}}, nil)
+		return false
+	}
+	fix := "correct the name, or add the module that provides it to " + userModules + "."
+	if module := moduleOfKey(s.Name); module != "" && !planned {
+		fix = "add " + module + " to " + userModules + "."
+	} else if d.facts.System.GuestNetwork {
+		fix = "correct the name, or set it on the outer host: some keys exist only in the first network namespace."
+	}
+	d.report(node.SysctlUnknown, s.Name, "this kernel has no "+s.Name+", which "+whoNeeds(s.NeededBy)+".", fix)
+	return false
+}
+
+// loadsUserModule reports whether keys that we know nothing of may still appear.
+func (d *Decision) loadsUserModule() bool {
+	return slices.ContainsFunc(d.Modules, func(m Module) bool { return m.Load && slices.Contains(m.NeededBy, userModules) })
+}
+
+// canWrite reports whether a key that must change can, and says why not.
+func (d *Decision) canWrite(name, value, purpose string) bool {
+	live := d.facts.Sysctls[name]
+	failure, failed := d.facts.Failures.Of(node.KindSysctl, name)
+	switch {
+	case !live.Writable || failure.Denied:
+		d.report(node.SysctlReadonly, name, fmt.Sprintf("%s is %q and cannot be set here to %q%s.", name, live.Value, value, purpose),
+			fmt.Sprintf("make /proc/sys writable, or where this host is managed from run: sysctl -w '%s=%s'", name, value))
+	case failed:
+		d.report(node.SysctlRejected, name, fmt.Sprintf("the kernel did not take %s = %s%s: %s", name, value, purpose, failure.Reason),
+			"give it a value that the kernel accepts, written as it reads back in: sysctl "+name)
+	default:
+		return true
+	}
+	return false
+}
+
+// withOurs is the boot configuration as it will be once the drop-in is written.
+func (d *Decision) withOurs() sysctlconf.Config {
+	var lines strings.Builder
+	for _, s := range d.Sysctls {
+		for _, name := range []string{s.Name, s.Alias} {
+			if name != "" && !s.Skip {
+				lines.WriteString(name + " = " + s.Boot + "\n")
+			}
+		}
+	}
+	return d.facts.SysctlConfig.With(lines.String())
+}
+
+// against returns the line of another file that gives the key a value that will not do.
+func (s Sysctl) against(decidingLine func(string) (sysctlconf.Entry, bool)) (sysctlconf.Entry, bool) {
+	entry, found := decidingLine(s.Name)
+	if !found || entry.File == node.SysctlFile {
+		return entry, false
+	}
+	if s.Name == ReservedPorts {
+		return entry, !PortsIn(entry.Value).Covers(PortsIn(s.Own))
+	}
+	return entry, !sysctlconf.SameValue(entry.Value, s.Boot)
+}
+
+func (d *Decision) checkBootFiles() {
+	config := d.withOurs()
+	for i := range d.Sysctls {
+		s := &d.Sysctls[i]
+		if s.Skip {
+			continue
+		}
+		if _, loses := s.against(config.AtBoot); loses && s.Name == ForwardIPv4 {
+			// systemd applies a repeated value where it first stood, so an earlier file can win under the key's other name.
+			s.Alias = forwardIPv4Alias
+			config = d.withOurs()
+		}
+		d.checkConflict(*s, config)
+	}
+}
+
+func (d *Decision) checkConflict(s Sysctl, config sysctlconf.Config) {
+	outcomes := []struct {
+		decidingLine func(string) (sysctlconf.Entry, bool)
+		severity     node.Severity
+		outcome      string
+	}{
+		{config.AtBoot, node.Error, "wins at boot"},
+		{config.OnReload, node.Warning, "wins whenever sysctl --system runs"},
+		{config.OnFirewallStart, node.Warning, "wins whenever ufw starts"},
+		{d.facts.SysctlConfig.AtBoot, node.Info, "is overridden by " + node.SysctlFile},
+	}
+	var reported []string
+	for _, o := range outcomes {
+		entry, conflicts := s.against(o.decidingLine)
+		merged := s.Name == ReservedPorts && o.severity == node.Info
+		if !conflicts || merged || slices.Contains(reported, placeOf(entry)) {
+			continue
+		}
+		reported = append(reported, placeOf(entry))
+		fix := fmt.Sprintf("comment the line out: sed -i --follow-symlinks '%ds/^/# /' %s", entry.Line, entry.File)
+		if s.Name == ReservedPorts {
+			fix = fmt.Sprintf("make that line: %s = %s", s.Name, PortsIn(entry.Value).Union(PortsIn(s.Boot)))
+		}
+		d.reportAs(o.severity, node.SysctlConflict, s.Name,
+			fmt.Sprintf("%s sets %s = %s and %s; %s %s.", placeOf(entry), entry.Key, entry.Value, o.outcome, whoNeeds(s.NeededBy), s.Own), fix)
+	}
+}
