@@ -1,0 +1,161 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"kube_netprep/modules/kube_netprep/internal/host/netfilter/xtables"
+	"kube_netprep/modules/kube_netprep/internal/node"
+)
+
+const (
+	servicePort, endpointPort = 80, 8080
+	masqueradeMark            = 0x4000
+	// patience only matters when packets are lost, and has to hold on a machine that is starved of time.
+	patience = 5 * time.Second
+)
+
+// stack is an IP family, with its test addresses and its part of the module names.
+type stack struct {
+	name string
+	// family is the number of both the address family and netfilter's.
+	family           uint8
+	legacy           xtables.Family
+	suffix, xtPrefix string
+	network          netip.Prefix
+}
+
+var (
+	ipv4 = stack{"IPv4", unix.AF_INET, xtables.IPv4, "_ipv4", "ipt_", netip.MustParsePrefix("192.0.2.0/24")}
+	ipv6 = stack{"IPv6", unix.AF_INET6, xtables.IPv6, "_ipv6", "ip6t_", netip.MustParsePrefix("2001:db8::/64")}
+)
+
+func (s stack) client() netip.Addr   { return s.network.Addr().Next() }
+func (s stack) endpoint() netip.Addr { return s.client().Next() }
+func (s stack) virtual() netip.Addr  { return s.endpoint().Next() }
+
+// stacks are those that the cluster uses.
+func (t *trial) stacks() []stack {
+	var stacks []stack
+	if t.IPv4 {
+		stacks = append(stacks, ipv4)
+	}
+	if t.IPv6 {
+		stacks = append(stacks, ipv6)
+	}
+	return stacks
+}
+
+func (t *trial) uses(s stack) bool { return s == ipv4 && t.IPv4 || s == ipv6 && t.IPv6 }
+
+// families are those whose own modules can be tried: kube-proxy writes rules for both wherever the kernel has both.
+func (t *trial) families() []stack {
+	if t.IPv6 || exists("/proc/sys/net/ipv6") {
+		return []stack{ipv4, ipv6}
+	}
+	return []stack{ipv4}
+}
+
+// loopback is the first link of every namespace.
+func loopback() netlink.Link { return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}} }
+
+func (t *trial) prepareNamespace() {
+	// The ingress qdisc goes first, because a link that is up has to be halted for it.
+	t.tryTrafficControl()
+	t.do("bring up the loopback link", "", func() error { return netlink.LinkSetUp(loopback()) })
+	if t.IPv6 {
+		// A new namespace can start with IPv6 off on a host that has turned it on. If it stays off, the next step says so.
+		_ = setSysctl("ipv6/conf/lo/disable_ipv6", "0")
+	}
+	for _, s := range t.stacks() {
+		t.do("add "+s.name+" addresses", "", func() error {
+			// The kernel adds the route to an IPv6 address in the background; this one is there at once.
+			everyAddress := &netlink.Route{LinkIndex: 1, Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: unix.RT_SCOPE_HOST, Dst: ipNet(s.network)}
+			return errors.Join(addAddress(loopback(), s.client()), addAddress(loopback(), s.endpoint()), netlink.RouteAdd(everyAddress))
+		})
+	}
+}
+
+func addAddress(link netlink.Link, address netip.Addr) error {
+	return netlink.AddrAdd(link, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(address, address.BitLen())), Flags: unix.IFA_F_NODAD})
+}
+
+func ipNet(p netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
+}
+
+// setSysctl writes a key under net, which is the calling thread's namespace's own.
+func setSysctl(key, value string) error {
+	return os.WriteFile("/proc/sys/net/"+key, []byte(value), 0o600)
+}
+
+// serve builds a Service and connects to it. Nothing listens at the virtual address, so only the datapath can answer.
+func (t *trial) serve(s stack) {
+	target, masquerades := netip.AddrPortFrom(s.virtual(), servicePort), false
+	step := fmt.Sprintf("connect to an %s Service through %s", s.name, t.Datapath)
+	switch t.Datapath {
+	case node.NFTables:
+		masquerades = t.buildNFTService(s)
+	case node.IPTables:
+		masquerades = t.buildIPTablesService(s)
+	case node.IPVS:
+		masquerades = t.buildIPVSService(s)
+	default:
+		target, step = netip.AddrPortFrom(s.endpoint(), endpointPort), "connect over "+s.name+" loopback"
+	}
+	t.do(step, "", func() error {
+		source, err := s.connect(target)
+		if err == nil && masquerades && source == s.client() {
+			return errors.New("the connection was not masqueraded")
+		}
+		return err
+	})
+}
+
+// connect sends a byte each way between the client and the endpoint, and returns the source that the endpoint saw.
+func (s stack) connect(target netip.AddrPort) (source netip.Addr, err error) {
+	deadline := time.Now().Add(patience)
+	var plain net.ListenConfig
+	plain.SetMultipathTCP(false)
+	listener, err := plain.Listen(context.Background(), "tcp", netip.AddrPortFrom(s.endpoint(), endpointPort).String())
+	if err != nil {
+		return source, err
+	}
+	defer func() { _ = listener.Close() }()
+	defer time.AfterFunc(patience, func() { _ = listener.Close() }).Stop()
+
+	dialer := net.Dialer{Deadline: deadline, LocalAddr: &net.TCPAddr{IP: s.client().AsSlice()}}
+	client, err := dialer.Dial("tcp", target.String())
+	if err != nil {
+		return source, err
+	}
+	defer func() { _ = client.Close() }()
+	server, err := listener.Accept()
+	if err != nil {
+		return source, err
+	}
+	defer func() { _ = server.Close() }()
+
+	for _, way := range [][2]net.Conn{{client, server}, {server, client}} {
+		if _, err := way[0].Write([]byte{1}); err != nil {
+			return source, err
+		}
+		if err := way[1].SetReadDeadline(deadline); err != nil {
+			return source, err
+		}
+		if _, err := io.ReadFull(way[1], make([]byte, 1)); err != nil {
+			return source, err
+		}
+	}
+	peer, err := netip.ParseAddrPort(server.RemoteAddr().String())
+	return peer.Addr(), err
+}
