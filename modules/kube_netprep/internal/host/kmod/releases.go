@@ -65,18 +65,17 @@ func flavour(release string) string {
 			return strings.Join(lines, "-") + variant
 		}
 	}
-	var words []string
-	parts := strings.Split(release, "-")
-	for i, part := range parts {
-		if i == 0 || part == "" || isDigit(part[0]) || strings.TrimRightFunc(part, unicode.IsDigit) == "rc" {
-			continue
-		}
-		if i == 1 && len(parts) > 2 && parts[2] != "" && isDigit(parts[2][0]) {
-			part = strings.TrimRightFunc(part, unicode.IsDigit) // Arch counts its patches: 6.12.1-arch2-1.
-		}
-		words = append(words, part)
+	parts := strings.FieldsFunc(release, func(r rune) bool { return r == '-' })
+	for len(parts) > 0 && (isDigit(parts[0][0]) || strings.TrimRightFunc(parts[0], unicode.IsDigit) == "rc") {
+		parts = parts[1:]
 	}
-	return strings.Join(words, "-")
+	// Arch puts two counters into the name: 6.12.1-arch2-1.
+	if len(parts) > 1 && isDigit(parts[1][0]) {
+		if word := strings.TrimRightFunc(parts[0], unicode.IsDigit); word != parts[0] {
+			parts = slices.Replace(parts, 0, 2, word)
+		}
+	}
+	return strings.Join(parts, "-")
 }
 
 // compareReleases orders as rpm and dpkg do: numbers by value, and a number after a word. A release candidate comes

@@ -81,7 +81,7 @@ func underscorePattern(pattern string) string {
 }
 
 // parseCommandLine returns the blacklists of the kernel command line. modprobe adds up its own; the kernel keeps only
-// the last of its own, stops at "--", and takes a name only as it spells it.
+// the last of its own, and stops at "--". Neither takes a dash for an underscore here.
 func parseCommandLine(arguments string) []directive {
 	var forModprobe, forKernel []directive
 	words := strings.Fields(strings.ReplaceAll(arguments, `"`, ""))
@@ -90,7 +90,7 @@ func parseCommandLine(arguments string) []directive {
 		parameter, list, _ := strings.Cut(word, "=")
 		switch {
 		case parameter == "modprobe.blacklist":
-			forModprobe = append(forModprobe, listed(blacklistCommand, underscore(list), word)...)
+			forModprobe = append(forModprobe, listed(blacklistCommand, list, word)...)
 		case underscore(parameter) == kernelBlacklist && (initArguments < 0 || i < initArguments):
 			forKernel = listed(kernelBlacklist, list, word)
 		}
