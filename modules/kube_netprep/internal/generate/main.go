@@ -53,5 +53,7 @@ func outputs() (map[string]string, error) {
 		"ansible/plugins/modules/kube_netprep.yml":           moduleDoc(collectionModule, options, result),
 		"ansible/roles/kube_netprep/meta/argument_specs.yml": argumentSpecs(options),
 		"docs/options.md":                                    optionsPage(options, result),
+		"docs/findings.md":                                   findingsPage(),
+		"docs/requirements.md":                               requirementsPage(),
 	}, nil
 }

@@ -47,3 +47,5 @@ func codeList[T ~string](words []T) string {
 	}
 	return strings.Join(spans, ", ")
 }
+
+func capitalized(text string) string { return strings.ToUpper(text[:1]) + text[1:] }

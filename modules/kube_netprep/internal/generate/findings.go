@@ -1,0 +1,28 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/policy"
+)
+
+func findingsPage() string {
+	p := newPage("Findings")
+	p.add("Each entry of the result's `findings` has a `code`, a `severity`, the `subject` that it is about, a `message` " +
+		"that says what was seen and who needs otherwise, and a `fix` for that host. Codes are stable.")
+	p.table("Severity", "Effect")
+	p.row(code(node.Error), "Fails the task. Every error that can be seen beforehand is reported at once, before any change.")
+	p.row(code(node.Warning), "Also goes to Ansible's warnings.")
+	p.row(code(node.Info), "Is only listed.")
+	p.add("`ignore_findings: [CODE]` waives a finding, which then stays in the result as `info`. " +
+		"Waiving an error skips what it blocks and does the rest, and `ready` stays false.")
+
+	byCode := func(a, b policy.Explanation) int { return cmp.Compare(a.Code, b.Code) }
+	for _, entry := range slices.SortedFunc(slices.Values(policy.Catalog), byCode) {
+		p.add("## "+string(entry.Code), fmt.Sprintf("**%s.** %s", capitalized(string(entry.Severity)), entry.When), "Fix: "+entry.Fix)
+	}
+	return p.String()
+}
