@@ -30,8 +30,13 @@ type layers []string
 // buildLayers stacks the named layers on the base. Each is built on those below it, since they
 // share one package database.
 func buildLayers(names []string) (layers, error) {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	// The kernel goes lowest, where all VMs share it.
+	if i := slices.Index(names, kernelLayer); i > 0 {
+		names = slices.Insert(slices.Delete(names, i, i+1), 0, kernelLayer)
+	}
 	stack, err := layers{}.push("base", nil)
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+	for _, name := range names {
 		if err != nil {
 			break
 		}
