@@ -39,7 +39,8 @@ type RecordedSysctl struct {
 	Name string `json:"name"`
 	// Value is ours. Of the reserved ports it is our share alone.
 	Value string `json:"value"`
-	// Previous is our earlier value while a change to Value is under way.
+	// Pending says that the kernel may not have taken Value yet. Previous is then our earlier value, if it was still live.
+	Pending  bool     `json:"pending,omitempty"`
 	Previous *string  `json:"previous,omitempty"`
 	NeededBy []string `json:"needed_by"`
 	// Original is the live value before we came; it is nil when that could not be seen, as in an image.

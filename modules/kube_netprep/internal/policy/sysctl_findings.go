@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/node"
@@ -26,7 +27,7 @@ func (d *Decision) checkIPv6() bool {
 	}
 	for _, key := range ipv6Switches {
 		if entry, found := d.facts.SysctlConfig.AtBoot(key); found && !sysctlconf.SameValue(entry.Value, "0") {
-			d.report(node.IPv6Disabled, key, placeOf(entry)+" turns IPv6 off with "+entry.Key+" = "+entry.Value+consequence,
+			d.report(node.IPv6Disabled, key, placeOf(entry)+" turns IPv6 off with "+strconv.Quote(entry.Text)+consequence,
 				"remove that line and its like from "+entry.File+", then run: sysctl -w "+ipv6Switches[0]+"=0")
 			return true
 		}
@@ -157,6 +158,6 @@ func (d *Decision) checkConflict(s Sysctl, config sysctlconf.Config) {
 			fix = fmt.Sprintf("make that line: %s = %s", s.Name, PortsIn(entry.Value).Union(PortsIn(s.Boot)))
 		}
 		d.reportAs(o.severity, node.SysctlConflict, s.Name,
-			fmt.Sprintf("%s sets %s = %s and %s; %s %s.", placeOf(entry), entry.Key, entry.Value, o.outcome, whoNeeds(s.NeededBy), s.Own), fix)
+			fmt.Sprintf("%s has %q, which %s; %s %s.", placeOf(entry), entry.Text, o.outcome, whoNeeds(s.NeededBy), s.Own), fix)
 	}
 }

@@ -25,8 +25,9 @@ var (
 		"xt_MASQUERADE": {"ipt_MASQUERADE", "ip6t_MASQUERADE"},
 		"nft_chain_nat": {"nft_chain_nat_ipv4", "nft_chain_nat_ipv6"},
 	}
-	// formerHalves go with a module on such a kernel.
-	formerHalves = map[string][]string{
+	// formerParts were modules of their own on older kernels, and go with the module where they exist.
+	formerParts = map[string][]string{
+		"nft_compat":   {"nft_counter"},
 		"nf_conntrack": {"nf_conntrack_ipv4", "nf_conntrack_ipv6"},
 		"nft_masq":     {"nft_masq_ipv4", "nft_masq_ipv6"},
 	}
@@ -49,7 +50,7 @@ func ModuleNames(opts node.Options) []string {
 			names = append(names, optional.Module)
 		}
 	}
-	for _, table := range []map[string][]string{formerNames, formerHalves} {
+	for _, table := range []map[string][]string{formerNames, formerParts} {
 		for _, former := range table {
 			names = append(names, former...)
 		}
@@ -142,7 +143,7 @@ func namedFor(kernel node.Kernel, generic []want) []want {
 		if former := slices.DeleteFunc(slices.Clone(formerNames[w.name]), lacks); lacks(w.name) && len(former) > 0 {
 			names = former
 		}
-		for _, name := range append(names, slices.DeleteFunc(slices.Clone(formerHalves[w.name]), lacks)...) {
+		for _, name := range append(names, slices.DeleteFunc(slices.Clone(formerParts[w.name]), lacks)...) {
 			w.name = name
 			wants = merge(wants, w)
 		}

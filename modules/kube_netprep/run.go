@@ -1,0 +1,79 @@
+package main
+
+import (
+	"time"
+
+	"kube_netprep/modules/kube_netprep/internal/ansible"
+	"kube_netprep/modules/kube_netprep/internal/host/state"
+	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/plan"
+	"kube_netprep/modules/kube_netprep/internal/policy"
+	"kube_netprep/modules/kube_netprep/internal/spec"
+)
+
+// job is one run of the module.
+type job struct {
+	request    ansible.Request
+	opts       node.Options
+	moduleArgs map[string]any
+
+	// facts, decision and plan are those of the latest look at the host.
+	facts    *node.Facts
+	decision *policy.Decision
+	plan     plan.Plan
+
+	touched   bool
+	done      []node.Action
+	failures  node.Failures
+	installed []string
+	verified  bool
+	// forwardingKept outlives the plan that knew of it, since the records go with that plan.
+	forwardingKept []string
+}
+
+// lockMargin is how long another run may take beyond its package manager's timeout.
+const lockMargin = 10 * time.Minute
+
+func (j *job) run(argumentsFile string) result {
+	var err error
+	if j.request, err = ansible.ReadRequest(argumentsFile); err != nil {
+		return failure(err.Error(), nil)
+	}
+	var problems []node.Problem
+	j.opts, j.moduleArgs, problems = spec.Parse(j.request.Args)
+	if problems = append(problems, policy.Contradictions(j.opts)...); len(problems) > 0 {
+		return failure(spec.Describe(problems), j.moduleArgs)
+	}
+	if err := state.Lock(j.request.CheckMode, j.packageTimeout()+lockMargin); err != nil {
+		return failure(err.Error(), j.moduleArgs)
+	}
+
+	j.look()
+	// Every change is followed by a fresh look. What apply learns, such as a package that is gone, goes into the next decision.
+	for !j.request.CheckMode && !j.decision.Blocked() && len(j.plan.Actions) > 0 {
+		learned := j.apply()
+		j.look()
+		if !learned && len(j.plan.Actions) > 0 {
+			j.decision.ReportUnsettled(j.plan.Actions)
+			break
+		}
+	}
+	j.verify()
+	return j.report()
+}
+
+func (j *job) look() {
+	// The last look's lists may be large, and are of no more use.
+	j.facts, j.decision, j.plan = nil, nil, plan.Plan{}
+
+	j.facts = observe(j.opts)
+	j.facts.Failures, j.facts.Installed = j.failures, j.installed
+	j.decision = policy.Decide(j.opts, j.facts)
+	j.plan = plan.Make(j.decision, j.facts)
+	j.plan.Actions = j.decision.Vet(j.plan.Actions)
+	j.forwardingKept = append(j.forwardingKept, j.plan.ForwardingKept...)
+}
+
+func (j *job) packageTimeout() time.Duration {
+	return time.Duration(j.opts.PackageTimeout) * time.Second
+}
