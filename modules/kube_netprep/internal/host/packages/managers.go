@@ -86,9 +86,10 @@ var managers = []manager{{
 	// Without Pattern-Only, an unknown name with a dot in it is tried as a regular expression.
 	options: words("--yes --quiet -o APT::Cmd::Pattern-Only=true -o APT::Get::AutomaticRemove=false -o DPkg::Lock::Timeout=0 " +
 		"-o Dpkg::Use-Pty=false -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold"),
-	refresh:     words("update"),
-	preview:     words(aptInstall + "--simulate"),
-	download:    words(aptInstall + "--no-remove --download-only"),
+	refresh:  words("update"),
+	preview:  words(aptInstall + "--simulate"),
+	download: words(aptInstall + "--no-remove --download-only"),
+	// Not --no-download, which fails on a file: repository.
 	install:     words(aptInstall + "--no-remove"),
 	read:        readApt,
 	unknown:     `^E: (?:Unable to locate package (\S+)|Package '(\S+)' has no installation candidate)`,
@@ -140,7 +141,7 @@ var managers = []manager{{
 	refresh:      words("refresh"),
 	download:     words(zypperAdd + "--download-only"),
 	install:      words(zypperAdd),
-	spare:        func([]string) []string { return words("--solver-focus=Installed") },
+	spare:        func([]string) []string { return words("--capability --solver-focus=Installed") },
 	read:         readZypper,
 	// It skipped a repository.
 	harmless: []int{106},

@@ -44,7 +44,8 @@ func (o outcome) String() string {
 
 // run starts a program in a session of its own, with no input. It writes to a file in memory,
 // since a pipe would break with our death. A context that can end interrupts the program, and so
-// does our death. With any other context the program runs to its end, whatever becomes of us.
+// does our death, unless it has changed its user, as apt does to download. With any other context
+// the program runs to its end, whatever becomes of us.
 func run(ctx context.Context, env, argv []string) outcome {
 	result := outcome{program: argv[0]}
 	path := root("/").find(argv[0])

@@ -65,20 +65,20 @@ func readTable(output string) transaction {
 	table, _, _ := strings.Cut(output, "Transaction Summary")
 	// microdnf gives the version with the name, and others add the architecture to a replaced package.
 	suffix := pattern(`(?:-[^-]+-[^-]+)?\.(?:noarch|x86_64(?:_v\d)?|i686|aarch64|ppc64le|s390x|riscv64)$`).compile()
-	rows := func(verbs pattern) []string {
-		var names []string
-		for _, section := range (`^(?:` + verbs + `)[a-z ]*:\n((?:.*[^:\n]\n)+)`).captures(table) {
-			for _, name := range pattern(`^ ?(\S+)`).captures(section) {
-				names = append(names, suffix.ReplaceAllString(name, ""))
-			}
+	bare := func(names []string) []string {
+		for i, name := range names {
+			names[i] = suffix.ReplaceAllString(name, "")
 		}
 		return names
 	}
+	rows := func(verbs pattern) []string {
+		sections := (`^(?:` + verbs + `)[a-z ]*:\n((?:.*[^:\n]\n)+)`).captures(table)
+		return pattern(`^ ?(\S+)`).captures(strings.Join(sections, ""))
+	}
+	replaced := pattern(`^ +replacing +(\S+)`).captures(table)
 	return transaction{
-		added: rows("Installing"),
-		altered: slices.Concat(
-			rows("Upgrading|Updating|Downgrading|Reinstalling|Removing|Obsoleting"),
-			pattern(`^ +replacing +(\S+?)(?:\.\w+)?(?: |$)`).captures(table)),
+		added:   bare(rows("Installing")),
+		altered: bare(slices.Concat(rows("Upgrading|Updating|Downgrading|Reinstalling|Removing|Obsoleting"), replaced)),
 	}
 }
 

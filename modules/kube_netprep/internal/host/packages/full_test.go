@@ -1,0 +1,5 @@
+//go:build full
+
+package packages
+
+func init() { full = true }
