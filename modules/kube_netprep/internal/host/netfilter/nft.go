@@ -48,7 +48,7 @@ func (c nftChain) ofIPTables() bool {
 
 func listChains(conn *nfnl.Conn, family uint8, wanted func(nftChain) bool) ([]nftChain, error) {
 	var table string
-	return nfnl.Dump(conn, nfnl.NFTables(unix.NFT_MSG_GETCHAIN, family, nil), func(m nfnl.Message) (nftChain, bool) {
+	chains, err := nfnl.Dump(conn, nfnl.NFTables(unix.NFT_MSG_GETCHAIN, family, nil), func(m nfnl.Message) (nftChain, bool) {
 		// The chains of a table come together, and share one copy of its name.
 		if name := m.Attributes.Get(unix.NFTA_CHAIN_TABLE).Text(); name != table {
 			table = name
@@ -67,6 +67,13 @@ func listChains(conn *nfnl.Conn, family uint8, wanted func(nftChain) bool) ([]nf
 		}
 		return chain, wanted(chain)
 	})
+	// Chains that somebody is adding shift the others before their commit marks the dump as interrupted.
+	listed := make(map[nftChain]bool, len(chains))
+	return slices.DeleteFunc(chains, func(c nftChain) bool {
+		again := listed[c]
+		listed[c] = true
+		return again
+	}), err
 }
 
 func observeNFT(conn *nfnl.Conn, seen *node.Netfilter) error {

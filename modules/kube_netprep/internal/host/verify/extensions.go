@@ -75,7 +75,7 @@ func inSet(index int) extension {
 
 func (s stack) xtDNAT() extension {
 	address, port := s.endpoint().AsSlice(), networkOrder(endpointPort)
-	return target("xt_nat", "DNAT", 1, 40, fields{0: hostOrder(mapsAddress | mapsPort), 4: address, 20: address, 36: port, 38: port}).in("nat")
+	return target("xt_nat", "DNAT", 2, 44, fields{0: hostOrder(mapsAddress | mapsPort), 4: address, 20: address, 36: port, 38: port}).in("nat")
 }
 
 func (t *trial) xtMasquerade(s stack) extension {

@@ -51,7 +51,9 @@ func (t *trial) buildIPVSService(s stack) (masquerades bool) {
 		return addAddress(link, s.virtual())
 	})
 	scheduler := cmp.Or(t.Scheduler, "rr")
-	t.do("add an "+s.name+" IPVS service with an endpoint", "ip_vs", func() error { return s.addService(scheduler, servicePort, true) })
+	t.do("add an "+s.name+" IPVS service with an endpoint", "ip_vs_"+scheduler, func() error {
+		return s.addService(scheduler, servicePort, true)
+	})
 
 	// Without this setting IPVS hides its connections from NAT. In a container it may be read-only.
 	if setSysctl("ipv4/vs/conntrack", "1") != nil {

@@ -43,7 +43,7 @@ func (e *StepError) Unwrap() error { return e.Err }
 func Run(p node.Probe) error { return run(p, nil) }
 
 // run calls before, if there is one, inside the namespace ahead of each step.
-func run(p node.Probe, before func(step string)) error {
+func run(p node.Probe, before func(step, module string)) error {
 	t := &trial{Probe: p, before: before, filtersBridges: exists("/proc/sys/net/bridge") || exists("/sys/module/br_netfilter")}
 	return inNewNamespace(func() error {
 		defer t.close()
@@ -85,7 +85,7 @@ func inNewNamespace(work func() error) error {
 // trial is one run of the test. All its methods run on the namespace's thread.
 type trial struct {
 	node.Probe
-	before func(step string)
+	before func(step, module string)
 	// filtersBridges is seen outside, because before Linux 5.3 only the first namespace has the settings.
 	filtersBridges bool
 
@@ -103,7 +103,7 @@ func (t *trial) do(step, module string, work func() error) {
 		return
 	}
 	if t.before != nil {
-		t.before(step)
+		t.before(step, module)
 	}
 	if err := work(); err != nil {
 		t.err = &StepError{Step: step, Module: module, Err: rootCause(err)}
