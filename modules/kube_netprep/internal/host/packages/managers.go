@@ -40,7 +40,7 @@ type manager struct {
 	unknown pattern
 	// unreachable shows a refresh that missed a repository although it exited with 0.
 	unreachable pattern
-	// busy shows a step that gave up because another process has the lock.
+	// busy shows a step that gave up because another process has the lock, or has just emptied the cache on its way out.
 	busy pattern
 	// locks are files that the holder keeps open, or in which it writes its process ID.
 	locks []string
@@ -53,9 +53,9 @@ func words(text string) []string { return strings.Fields(text) }
 var (
 	rpmDatabases = []string{"/usr/lib/sysimage/rpm", "/var/lib/rpm"}
 	rpmLocks     = []string{"/usr/lib/sysimage/rpm/.rpm.lock", "/var/lib/rpm/.rpm.lock"}
-	// A package provides its own name. The long form is how a kernel's package is pinned to a release.
+	// A package provides its own name. The long forms pin a kernel's package to a release.
 	rpmInventory = []string{"rpm", "--query", "--all", "--nodigest", "--nosignature",
-		`--queryformat=%{NAME}-%{VERSION}-%{RELEASE}.%{ARCH}\n[%{PROVIDENAME}\n]`}
+		`--queryformat=%{NAME}-%{VERSION}-%{RELEASE}\n%{NAME}-%{VERSION}-%{RELEASE}.%{ARCH}\n[%{PROVIDENAME}\n]`}
 )
 
 const (
@@ -163,7 +163,7 @@ var managers = []manager{{
 	read:         readTable,
 	unknown:      dnfUnknown,
 	unreachable:  `^>>> |Failed to download metadata|Librepo error`,
-	busy:         `Failed to obtain rpm transaction lock|` + rpmBusy,
+	busy:         `Failed to obtain rpm transaction lock|package, cacheonly option is activated|` + rpmBusy,
 	locks:        slices.Concat(words("/run/dnf/rpmtransaction.lock"), rpmLocks),
 }, {
 	name:         "dnf",
@@ -180,7 +180,7 @@ var managers = []manager{{
 	read:         readTable,
 	unknown:      dnfUnknown,
 	unreachable:  `^Ignoring repositories|Failed to download metadata|^There are no enabled repositories`,
-	busy:         `already locked by \d+|` + rpmBusy,
+	busy:         `already locked by \d+|Some packages have invalid cache|` + rpmBusy,
 	locks:        slices.Concat(words("/var/lib/dnf/rpmdb_lock.pid /var/cache/dnf/metadata_lock.pid /var/cache/dnf/download_lock.pid"), rpmLocks),
 }, {
 	name:         "tdnf",
@@ -213,7 +213,7 @@ var managers = []manager{{
 	read:         readTable,
 	unknown:      `^No package (\S+) available`,
 	unreachable:  `repomd\.xml: \[Errno|^Could not retrieve mirrorlist|^Cannot find a valid baseurl`,
-	busy:         `^Existing lock |holding the yum lock|` + rpmBusy,
+	busy:         `^Existing lock |holding the yum lock|no local cache of \S+\.rpm|` + rpmBusy,
 	locks:        slices.Concat(words("/run/yum.pid"), rpmLocks),
 }, {
 	name:         "microdnf",
