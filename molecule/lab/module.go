@@ -37,9 +37,7 @@ var moduleBinary = sync.OnceValues(func() ([]byte, error) {
 	defer func() { _ = os.RemoveAll(dir) }()
 
 	binary := filepath.Join(dir, "kube_netprep")
-	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", binary, "./modules/kube_netprep")
-	build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
-	if _, err := output(build); err != nil {
+	if _, err := output(exec.Command(filepath.Join(root, "scripts/build"), binary)); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(binary)

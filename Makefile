@@ -1,0 +1,42 @@
+# FULL=1 adds the slow scenarios to test and test-vm. GOTEST passes flags to go test, such as GOTEST='-v -run Reset'.
+full := $(if $(FULL),full)
+# The tests build the module themselves, which go test's cache cannot see.
+go_test := go test -count=1 -timeout $(if $(FULL),120m,30m) $(GOTEST)
+
+.PHONY: build run test test-vm lint bench dist generate clean
+
+build:
+	scripts/build
+
+run:
+	@INVENTORY='$(INVENTORY)' scripts/run
+
+test:
+	scripts/need node emulation
+	$(go_test) -tags "$(full)" ./...
+	scripts/fuzz
+	scripts/molecule default
+	scripts/molecule fleet
+
+test-vm:
+	scripts/need vm
+	$(go_test) -parallel 2 -tags "vm $(full)" ./modules/kube_netprep/vmtest
+	scripts/molecule vm
+
+lint:
+	"$$(scripts/tool golangci-lint)/golangci-lint" run
+	git ls-files -z .ci scripts | xargs -0 "$$(scripts/tool dev)/shellcheck"
+	scripts/lint-ansible
+
+bench:
+	scripts/need vm
+	go test -count=1 -timeout 60m -v $(GOTEST) -tags "bench $(full)" ./modules/kube_netprep/bench
+
+dist:
+	scripts/dist
+
+generate:
+	go generate ./...
+
+clean:
+	rm -rf build dist ansible/library/kube_netprep
