@@ -30,3 +30,11 @@ func TestInVM(t *testing.T) {
 		assert.FileExists(t, "/proc/modules")
 	}
 }
+
+func TestVMBootsFromANodesFiles(t *testing.T) {
+	node := lab.Node(t, lab.With("kernel"))
+	node.WriteFile("/etc/modules-load.d/test.conf", "dummy\n")
+	fingerprint := lab.VM(t, lab.RootOf(node)).Fingerprint()
+	assert.Contains(t, fingerprint, "file /etc/modules-load.d/test.conf f 644")
+	assert.Contains(t, fingerprint, "\nmodule dummy\n")
+}
