@@ -1,0 +1,7 @@
+---
+# kubespray's variables get no default here: one would hide kubespray's own, and the module's.
+kube_netprep_options: {}
+
+kube_netprep_audit_json: ""
+kube_netprep_audit_markdown: ""
+kube_netprep_audit_fail: true

@@ -1,0 +1,30 @@
+---
+- name: Examine the host
+  kube_netprep_role:
+    step: examine
+  register: kube_netprep_examined
+  ignore_errors: true
+  ignore_unreachable: true
+
+- name: Report on all hosts  # noqa: run-once[task]
+  run_once: true
+  block:
+    - name: Write the report
+      kube_netprep_role:
+        step: report
+        json_file: "{{ kube_netprep_audit_json }}"
+        markdown_file: "{{ kube_netprep_audit_markdown }}"
+      register: kube_netprep_report
+
+    - name: Publish the totals
+      ansible.builtin.set_stats:
+        data:
+          kube_netprep_audit: "{{ kube_netprep_report.totals }}"
+        aggregate: false
+
+    - name: Fail if a host is unreachable, is blocked or has drifted
+      ansible.builtin.fail:
+        msg: "{{ kube_netprep_report.summary }}"
+      when:
+        - kube_netprep_audit_fail | bool
+        - not kube_netprep_report.passed

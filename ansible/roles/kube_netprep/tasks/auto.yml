@@ -1,0 +1,25 @@
+---
+- name: Look at the play's hosts and the control plane
+  kube_netprep_role:
+    step: look
+    host: "{{ kube_netprep_host }}"
+  delegate_to: "{{ kube_netprep_host }}"
+  loop: "{{ kube_netprep_survey.near }}"
+  loop_control:
+    loop_var: kube_netprep_host
+  register: kube_netprep_near
+
+- name: Decide the mode  # noqa: run-once[task]
+  kube_netprep_role:
+    step: decide
+    looks: [kube_netprep_near]
+  run_once: true
+  register: kube_netprep_cluster
+
+- name: Ask the rest of a cluster that has no mode yet
+  ansible.builtin.include_tasks: auto_beyond_play.yml
+  when: kube_netprep_cluster.decision.mode is not defined
+
+- name: Set kube_proxy_mode
+  ansible.builtin.set_fact:  # noqa: var-naming[no-role-prefix]
+    kube_proxy_mode: "{{ kube_netprep_cluster.decision.mode }}"

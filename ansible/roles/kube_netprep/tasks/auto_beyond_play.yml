@@ -1,0 +1,17 @@
+---
+- name: Look at the hosts outside the play
+  kube_netprep_role:
+    step: look
+    host: "{{ kube_netprep_host }}"
+  delegate_to: "{{ kube_netprep_host }}"
+  loop: "{{ kube_netprep_survey.far }}"
+  loop_control:
+    loop_var: kube_netprep_host
+  register: kube_netprep_far
+
+- name: Decide the mode with them  # noqa: run-once[task]
+  kube_netprep_role:
+    step: decide
+    looks: [kube_netprep_near, kube_netprep_far]
+  run_once: true
+  register: kube_netprep_cluster
