@@ -80,7 +80,8 @@ func (t *trial) prepareNamespace() {
 		t.do("add "+s.name+" addresses", "", func() error {
 			// The kernel adds the route to an IPv6 address in the background; this one is there at once.
 			everyAddress := &netlink.Route{LinkIndex: 1, Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: unix.RT_SCOPE_HOST, Dst: ipNet(s.network)}
-			return errors.Join(addAddress(loopback(), s.client()), addAddress(loopback(), s.endpoint()), netlink.RouteAdd(everyAddress))
+			// Masquerade falls back on a link's first address, which must not be the client's.
+			return errors.Join(addAddress(loopback(), s.endpoint()), addAddress(loopback(), s.client()), netlink.RouteAdd(everyAddress))
 		})
 	}
 }
@@ -113,22 +114,22 @@ func (t *trial) serve(s stack) {
 		target, step = netip.AddrPortFrom(s.endpoint(), endpointPort), "connect over "+s.name+" loopback"
 	}
 	t.do(step, "", func() error {
-		source, err := s.connect(target)
-		if err == nil && masquerades && source == s.client() {
+		translated, err := s.connect(target)
+		if err == nil && masquerades && !translated {
 			return errors.New("the connection was not masqueraded")
 		}
 		return err
 	})
 }
 
-// connect sends a byte each way between the client and the endpoint, and returns the source that the endpoint saw.
-func (s stack) connect(target netip.AddrPort) (source netip.Addr, err error) {
+// connect sends a byte each way between the client and the endpoint, and reports whether its source was translated.
+func (s stack) connect(target netip.AddrPort) (translated bool, err error) {
 	deadline := time.Now().Add(patience)
 	var plain net.ListenConfig
 	plain.SetMultipathTCP(false)
 	listener, err := plain.Listen(context.Background(), "tcp", netip.AddrPortFrom(s.endpoint(), endpointPort).String())
 	if err != nil {
-		return source, err
+		return false, err
 	}
 	defer func() { _ = listener.Close() }()
 	defer time.AfterFunc(patience, func() { _ = listener.Close() }).Stop()
@@ -136,26 +137,25 @@ func (s stack) connect(target netip.AddrPort) (source netip.Addr, err error) {
 	dialer := net.Dialer{Deadline: deadline, LocalAddr: &net.TCPAddr{IP: s.client().AsSlice()}}
 	client, err := dialer.Dial("tcp", target.String())
 	if err != nil {
-		return source, err
+		return false, err
 	}
 	defer func() { _ = client.Close() }()
 	server, err := listener.Accept()
 	if err != nil {
-		return source, err
+		return false, err
 	}
 	defer func() { _ = server.Close() }()
 
 	for _, way := range [][2]net.Conn{{client, server}, {server, client}} {
 		if _, err := way[0].Write([]byte{1}); err != nil {
-			return source, err
+			return false, err
 		}
 		if err := way[1].SetReadDeadline(deadline); err != nil {
-			return source, err
+			return false, err
 		}
 		if _, err := io.ReadFull(way[1], make([]byte, 1)); err != nil {
-			return source, err
+			return false, err
 		}
 	}
-	peer, err := netip.ParseAddrPort(server.RemoteAddr().String())
-	return peer.Addr(), err
+	return server.RemoteAddr().String() != client.LocalAddr().String(), nil
 }

@@ -20,12 +20,12 @@ var (
 	nftModules = strings.Fields(`nf_conntrack nf_conntrack_netlink nf_tables nft_chain_nat nft_ct nft_fib_ipv4 nft_fib_ipv6
 		nft_masq nft_nat nft_numgen nft_reject_ipv4 nft_reject_ipv6`)
 	xtModules = strings.Fields(`xt_comment xt_conntrack xt_addrtype xt_mark xt_MASQUERADE ipt_REJECT ip6t_REJECT xt_statistic
-		xt_tcpudp xt_nat xt_recent xt_nfacct nfnetlink_acct xt_set xt_physdev xt_multiport ipt_rpfilter ip6t_rpfilter xt_CT
+		xt_tcpudp xt_nat xt_recent nfnetlink_acct xt_nfacct xt_set xt_physdev xt_multiport ipt_rpfilter ip6t_rpfilter xt_CT
 		xt_socket xt_TPROXY ip_set ip_set_hash_ip ip_set_hash_net ip_set_hash_ipport ip_set_hash_ipportip
 		ip_set_hash_ipportnet ip_set_bitmap_port`)
 	legacyModules = strings.Fields(`ip_tables iptable_filter iptable_nat iptable_mangle iptable_raw
 		ip6_tables ip6table_filter ip6table_nat ip6table_mangle ip6table_raw`)
-	linkModules = strings.Fields("veth bridge br_netfilter macvlan vxlan cls_bpf sch_ingress nfnetlink_queue")
+	linkModules = strings.Fields("veth bridge br_netfilter macvlan vxlan sch_ingress cls_bpf nfnetlink_queue")
 )
 
 func fullProbe(datapath node.Mode, legacy bool) node.Probe {
