@@ -61,7 +61,7 @@ func (r root) protocolNumber(name string) int {
 
 // lookUp returns the second column of the line of /etc/protocols or /etc/services that has the name.
 func (r root) lookUp(database, name string) string {
-	for line := range strings.Lines(r.text(database)) {
+	for line := range strings.Lines(r.Text(database)) {
 		entry, _, _ := strings.Cut(line, "#")
 		if fields := strings.Fields(entry); len(fields) > 1 && slices.Contains(fields, name) {
 			return fields[1]

@@ -3,9 +3,7 @@ package system
 import (
 	"cmp"
 	"encoding/xml"
-	"errors"
 	"io"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -28,12 +26,12 @@ type firewalldReader struct {
 
 // firewalld returns nil when this user may not read its configuration.
 func (r root) firewalld() *node.Firewall {
-	settings, err := r.read(firewalldChanges + "firewalld.conf")
-	if errors.Is(err, fs.ErrPermission) {
+	const settings = firewalldChanges + "firewalld.conf"
+	if r.denied(settings) {
 		return nil
 	}
 	reader := firewalldReader{newOpenings(), r, map[string]bool{}}
-	defaultName := cmp.Or(parseVariables(settings)["DefaultZone"], "public")
+	defaultName := cmp.Or(parseVariables(r.Text(settings))["DefaultZone"], "public")
 	defaultZone := reader.load("zones", defaultName)
 	reader.addEntries(defaultZone)
 	reader.AllowsAll = defaultZone.accepts()
@@ -44,7 +42,7 @@ func (r root) firewalld() *node.Firewall {
 		reader.addZone(reader.load("zones", strings.TrimSuffix(path.Base(file), ".xml")))
 	}
 	for _, file := range r.glob(firewalldChanges + "policies/*.xml") {
-		policy := parseXML(r.text(file))
+		policy := parseXML(r.Text(file))
 		if policy.accepts() && policy.joins("ingress-zone", defaultName) && policy.joins("egress-zone", defaultName) {
 			reader.Forwards = true
 		}
@@ -54,7 +52,7 @@ func (r root) firewalld() *node.Firewall {
 
 func (f firewalldReader) load(kind, name string) element {
 	file := kind + "/" + name + ".xml"
-	return parseXML(f.host.text(f.host.first(firewalldChanges+file, firewalldDefaults+file)))
+	return parseXML(f.host.Text(f.host.First(firewalldChanges+file, firewalldDefaults+file)))
 }
 
 // addZone adds a zone that some traffic is bound to.

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 )
 
 // files is the content by path. A content of "-> target" makes a link.
@@ -16,10 +18,10 @@ type files map[string]string
 
 func fixture(t *testing.T, sets ...files) root {
 	t.Helper()
-	host := root(t.TempDir())
+	host := root{hostfs.Root(t.TempDir())}
 	for _, set := range sets {
 		for name, content := range set {
-			path := host.path(name)
+			path := host.Path(name)
 			require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
 			require.NoError(t, os.RemoveAll(path))
 			if target, isLink := strings.CutPrefix(content, "-> "); isLink {

@@ -10,10 +10,10 @@ import (
 
 // ipv6Off returns nil while a new link would get IPv6, and when that cannot be told.
 func (r root) ipv6Off() *node.Cause {
-	if r.exists("/proc/sys/net/ipv6") {
+	if r.Exists("/proc/sys/net/ipv6") {
 		return r.ipv6Switch()
 	}
-	if !r.exists("/proc/sys/net/ipv4") {
+	if !r.Exists("/proc/sys/net/ipv4") {
 		return nil
 	}
 	if cause := r.ipv6Parameter("disable"); cause != nil {
@@ -44,7 +44,7 @@ func (r root) ipv6Switch() *node.Cause {
 // ipv6Parameter finds where a parameter of the ipv6 module was switched on.
 func (r root) ipv6Parameter(name string) *node.Cause {
 	subject := "ipv6." + name
-	for word := range strings.FieldsSeq(r.text("/proc/cmdline")) {
+	for word := range strings.FieldsSeq(r.Text("/proc/cmdline")) {
 		if value, found := strings.CutPrefix(word, subject+"="); found && parseSwitch(value, false) {
 			return &node.Cause{
 				Subject: subject,
@@ -59,7 +59,7 @@ func (r root) ipv6Parameter(name string) *node.Cause {
 	}
 	directive := "options ipv6 " + name + "=1"
 	for _, file := range r.dropIns(layered("modprobe.d")...) {
-		for i, line := range strings.Split(r.text(file), "\n") {
+		for i, line := range strings.Split(r.Text(file), "\n") {
 			if words := strings.Fields(line); len(words) > 2 && words[0] == "options" && words[1] == "ipv6" && slices.Contains(words, name+"=1") {
 				return &node.Cause{
 					Subject: subject,

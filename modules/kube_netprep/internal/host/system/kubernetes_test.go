@@ -35,7 +35,7 @@ func startAs(t *testing.T, name string, prepare ...func(*exec.Cmd)) *os.Process 
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	require.Eventually(t, func() bool { return thisHost.text(procFile(cmd.Process.Pid, "cmdline")) == program+"\x00600\x00" }, 10*time.Second, time.Millisecond)
+	require.Eventually(t, func() bool { return thisHost.Text(procFile(cmd.Process.Pid, "cmdline")) == program+"\x00600\x00" }, 10*time.Second, time.Millisecond)
 	return cmd.Process
 }
 
@@ -97,7 +97,7 @@ func TestProcesses(t *testing.T) {
 	startAs(t, "kubelet", func(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET} })
 	zombie := startAs(t, "kube-proxy")
 	require.NoError(t, zombie.Kill())
-	require.Eventually(t, func() bool { return slices.Contains([]byte(thisHost.text(procFile(zombie.Pid, "stat"))), 'Z') }, 10*time.Second, time.Millisecond)
+	require.Eventually(t, func() bool { return slices.Contains([]byte(thisHost.Text(procFile(zombie.Pid, "stat"))), 'Z') }, 10*time.Second, time.Millisecond)
 	assert.Equal(t, node.Kubernetes{}, kubernetes())
 
 	var want []node.Process

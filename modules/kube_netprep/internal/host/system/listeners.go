@@ -36,7 +36,7 @@ func (r root) readListeners(table string, yield func(listener) bool) bool {
 		// Reading further ahead would make the kernel search its whole table of connections.
 		aboutOneLine = 256
 	)
-	file, err := os.Open(r.path(table))
+	file, err := os.Open(r.Path(table))
 	if err != nil {
 		return true
 	}
@@ -74,7 +74,7 @@ func parseSocketAddress(text string) (netip.AddrPort, bool) {
 func surelyFree(port int) bool {
 	family, everywhere := unix.AF_INET, unix.Sockaddr(&unix.SockaddrInet4{Port: port})
 	// Opening an IPv6 socket where there are none would load that module.
-	if thisHost.exists(ownNetwork + "/tcp6") {
+	if thisHost.Exists(ownNetwork + "/tcp6") {
 		family, everywhere = unix.AF_INET6, &unix.SockaddrInet6{Port: port}
 	}
 	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)

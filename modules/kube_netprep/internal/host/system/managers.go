@@ -13,8 +13,8 @@ import (
 func (r root) networkdRemovesForeign() bool {
 	const config = "systemd/networkd.conf"
 	routes, rules := true, true
-	for _, file := range append([]string{r.first(layered(config)...)}, r.dropIns(layered(config+".d")...)...) {
-		for _, line := range parseINI(r.text(file)) {
+	for _, file := range append([]string{r.First(layered(config)...)}, r.dropIns(layered(config+".d")...)...) {
+		for _, line := range parseINI(r.Text(file)) {
 			switch line.section + "." + line.key {
 			case "Network.ManageForeignRoutes":
 				routes = parseSwitch(line.value, routes)
@@ -30,7 +30,7 @@ func (r root) networkdRemovesForeign() bool {
 func (r root) networkManager() *node.NetworkManager {
 	sections := map[string]map[string][]string{}
 	for _, file := range r.networkManagerFiles() {
-		lines := parseINI(r.text(file))
+		lines := parseINI(r.Text(file))
 		if slices.ContainsFunc(lines, disablesFile) {
 			continue
 		}

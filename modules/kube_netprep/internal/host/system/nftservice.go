@@ -1,7 +1,6 @@
 package system
 
 import (
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -13,8 +12,9 @@ const nftUnit = "nftables.service"
 
 // rulesetFlush finds the line with which an enabled nftables.service removes everybody's rules.
 func (r root) rulesetFlush() *node.Place {
-	unit := r.first(layered("systemd/system/" + nftUnit)...)
-	if target, _ := os.Readlink(r.path(unit)); unit == "" || target == os.DevNull || !r.unitEnabled(nftUnit) {
+	unit := r.First(layered("systemd/system/" + nftUnit)...)
+	// A masked unit is an empty one, and so loads nothing.
+	if unit == "" || !r.unitEnabled(nftUnit) {
 		return nil
 	}
 	seen := map[string]bool{}
@@ -29,7 +29,7 @@ func (r root) rulesetFlush() *node.Place {
 func (r root) unitEnabled(unit string) bool {
 	const units = "/etc/systemd/system/"
 	return slices.ContainsFunc(r.list(units), func(name string) bool {
-		return (path.Ext(name) == ".wants" || path.Ext(name) == ".requires") && r.exists(units+name+"/"+unit)
+		return (path.Ext(name) == ".wants" || path.Ext(name) == ".requires") && r.link(units+name+"/"+unit) != ""
 	})
 }
 
@@ -37,7 +37,7 @@ func (r root) unitEnabled(unit string) bool {
 func (r root) nftConfigs(unit string) []string {
 	var configs []string
 	for _, file := range append([]string{unit}, r.dropIns(layered("systemd/system/"+nftUnit+".d")...)...) {
-		for _, line := range parseINI(r.text(file)) {
+		for _, line := range parseINI(r.Text(file)) {
 			if line.section != "Service" || line.key != "ExecStart" {
 				continue
 			}
@@ -59,7 +59,7 @@ func (r root) findFlush(file string, seen map[string]bool) *node.Place {
 	}
 	seen[file] = true
 	number := 0
-	for line := range strings.Lines(r.text(file)) {
+	for line := range strings.Lines(r.Text(file)) {
 		number++
 		if !strings.Contains(line, "flush") && !strings.Contains(line, "include") {
 			continue

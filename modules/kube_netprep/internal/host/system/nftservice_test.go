@@ -53,7 +53,7 @@ func TestRulesetFlushAgreesWithNft(t *testing.T) {
 		require.NoError(t, os.WriteFile(file, []byte(text), 0o644))
 	}
 	for _, config := range []string{
-		thisHost.text("/etc/nftables.conf"),
+		thisHost.Text("/etc/nftables.conf"),
 		"# flush ruleset", "flush ruleset # all", "flush ruleset ip", "flush ruleset bridge", "flush ruleset inet",
 		"table inet own; flush table inet own", "table inet own; flush ruleset; table inet own",
 		`table inet own { comment "a; flush ruleset; b"; }`, `table inet own { comment "#"; }; flush ruleset`,

@@ -25,9 +25,5 @@ func ParseOSRelease(text string) node.Distro {
 }
 
 func (r root) distro() node.Distro {
-	text, err := r.read("/etc/os-release")
-	if err != nil {
-		text = r.text("/usr/lib/os-release")
-	}
-	return ParseOSRelease(text)
+	return ParseOSRelease(r.Text(r.First("/etc/os-release", "/usr/lib/os-release")))
 }

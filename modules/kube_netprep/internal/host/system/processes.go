@@ -2,11 +2,11 @@ package system
 
 import (
 	"iter"
-	"os"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
@@ -41,8 +41,8 @@ func (r root) processes() []node.Process {
 // userPIDs lists the processes in order, without the kernel's threads, of which a large machine has thousands.
 func (r root) userPIDs() []int {
 	kernelThreads := map[string]bool{}
-	if r.word("/proc/2/comm") == "kthreadd" {
-		for pid := range strings.FieldsSeq(r.text("/proc/2/task/2/children")) {
+	if r.comm(2) == "kthreadd" {
+		for pid := range strings.FieldsSeq(r.Text("/proc/2/task/2/children")) {
 			kernelThreads[pid] = true
 		}
 	}
@@ -58,13 +58,25 @@ func (r root) userPIDs() []int {
 
 func procFile(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
+// comm takes three system calls and not the ten of an os.File, since every process is asked.
+func (r root) comm(pid int) string {
+	fd, err := syscall.Open(r.Path(procFile(pid, "comm")), syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = syscall.Close(fd) }()
+	var name [64]byte
+	n, _ := syscall.Read(fd, name[:])
+	return strings.TrimSpace(string(name[:max(n, 0)]))
+}
+
 func (r root) processName(pid int) string {
-	switch name := r.word(procFile(pid, "comm")); name {
+	switch name := r.comm(pid); name {
 	case "k3s-server", "k3s-agent", "k3s server", "k3s agent":
 		return "k3s"
 	case "systemd-network":
 		// The kernel cuts names at 15 bytes, so systemd-networkd-wait-online has this one too.
-		program, _, _ := strings.Cut(r.text(procFile(pid, "cmdline")), "\x00")
+		program, _, _ := strings.Cut(r.Text(procFile(pid, "cmdline")), "\x00")
 		return path.Base(program)
 	default:
 		return name
@@ -82,7 +94,7 @@ func (r root) sharesNetwork(pid int) bool {
 func (r root) sockets(pid int) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, fd := range r.list(procFile(pid, "fd")) {
-			target, _ := os.Readlink(r.path(procFile(pid, "fd/"+fd)))
+			target := r.link(procFile(pid, "fd/"+fd))
 			if inode, isSocket := strings.CutPrefix(target, "socket:["); isSocket && !yield(strings.TrimSuffix(inode, "]")) {
 				return
 			}

@@ -48,13 +48,13 @@ func (r root) container() string {
 		return ""
 	case kind != "":
 		return kind
-	case r.exists("/proc/vz") && !r.exists("/proc/bc"):
+	case r.Exists("/proc/vz") && !r.Exists("/proc/bc"):
 		return "openvz"
-	case r.exists("/run/.containerenv"):
+	case r.Exists("/run/.containerenv"):
 		return "podman"
-	case r.exists("/.dockerenv"):
+	case r.Exists("/.dockerenv"):
 		// The file stays behind in a VM whose disk was made from a container.
-		if namespace, _ := os.Readlink(r.path("/proc/self/ns/pid")); namespace != firstPIDNamespace {
+		if r.link("/proc/self/ns/pid") != firstPIDNamespace {
 			return "docker"
 		}
 	}
@@ -68,7 +68,7 @@ func (r root) declaredContainer() string {
 			return kind
 		}
 	}
-	for variable := range strings.SplitSeq(r.text("/proc/1/environ"), "\x00") {
+	for variable := range strings.SplitSeq(r.Text("/proc/1/environ"), "\x00") {
 		if kind, found := strings.CutPrefix(variable, "container="); found {
 			return kind
 		}
@@ -80,18 +80,15 @@ func (r root) declaredContainer() string {
 // Their modes do not depend on the user or on how /proc is mounted.
 func (r root) guestNetwork() bool {
 	const ownerWrites = 0o200
-	if limit, err := os.Stat(r.path("/proc/sys/net/netfilter/nf_conntrack_max")); err == nil && limit.Mode()&ownerWrites == 0 {
+	if limit := r.Stat("/proc/sys/net/netfilter/nf_conntrack_max"); limit != nil && limit.Mode()&ownerWrites == 0 {
 		return true
 	}
 	// That key comes only with its module, and is writable everywhere on older kernels.
-	backlog, err := os.Stat(r.path("/proc/sys/net/core/netdev_max_backlog"))
-	if err != nil {
-		return os.IsNotExist(err) && r.exists("/proc/sys/net/core")
-	}
-	return backlog.Mode()&ownerWrites == 0
+	backlog := r.Stat("/proc/sys/net/core/netdev_max_backlog")
+	return r.Exists("/proc/sys/net/core") && (backlog == nil || backlog.Mode()&ownerWrites == 0)
 }
 
 func (r root) chroot() bool {
 	same, known := r.sameFile("/", "/proc/1/root")
-	return known && !same || !r.exists("/proc/self")
+	return known && !same || !r.Exists("/proc/self") && !r.Exists("/proc/version")
 }

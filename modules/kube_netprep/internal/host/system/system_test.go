@@ -39,7 +39,7 @@ func TestGuestNetwork(t *testing.T) {
 
 	host := fixture(t, files{backlog: "", limit: ""})
 	assert.False(t, host.guestNetwork(), "first namespace")
-	require.NoError(t, os.Chmod(host.path(limit), 0o444))
+	require.NoError(t, os.Chmod(host.Path(limit), 0o444))
 	assert.True(t, host.guestNetwork(), "the limit is read-only")
 }
 
@@ -71,9 +71,9 @@ func TestObserveOnANode(t *testing.T) {
 }
 
 func TestSpecialFilesDoNotHang(t *testing.T) {
-	host := fixture(t, files{"/endless": "-> /dev/zero"})
-	require.NoError(t, syscall.Mkfifo(host.path("/pipe"), 0o644))
-	assert.Empty(t, host.text("/pipe"))
-	assert.Empty(t, host.list("/pipe"))
-	assert.Len(t, host.text("/endless"), fileLimit)
+	host := fixture(t, files{"/etc/ufw/ufw.conf": "-> /dev/zero", "/etc/systemd/system": "-> /dev/zero"})
+	require.NoError(t, syscall.Mkfifo(host.Path("/etc/os-release"), 0o644))
+	require.NoError(t, syscall.Mkfifo(host.Path("/proc"), 0o644))
+	assert.Zero(t, host.distro())
+	assert.Zero(t, host.neighbours(host.processes()))
 }

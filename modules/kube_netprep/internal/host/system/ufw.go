@@ -1,8 +1,6 @@
 package system
 
 import (
-	"errors"
-	"io/fs"
 	"net/netip"
 	"slices"
 	"strings"
@@ -24,26 +22,25 @@ type ufwRule struct {
 
 // ufw returns nil when it is off, or when this user may not read its rules.
 func (r root) ufw() *node.Firewall {
-	if !strings.EqualFold(parseVariables(r.text("/etc/ufw/ufw.conf"))["ENABLED"], "yes") {
+	if !strings.EqualFold(parseVariables(r.Text("/etc/ufw/ufw.conf"))["ENABLED"], "yes") {
 		return nil
 	}
-	defaults := parseVariables(r.text("/etc/default/ufw"))
+	defaults := parseVariables(r.Text("/etc/default/ufw"))
 	open := newOpenings()
 	open.AllowsAll = strings.EqualFold(defaults["DEFAULT_INPUT_POLICY"], "ACCEPT")
 	open.Forwards = strings.EqualFold(defaults["DEFAULT_FORWARD_POLICY"], "ACCEPT")
 
 	var rules []ufwRule
 	for _, file := range []string{"/etc/ufw/user.rules", "/etc/ufw/user6.rules"} {
-		text, err := r.read(file)
-		if errors.Is(err, fs.ErrPermission) {
+		if r.denied(file) {
 			return nil
 		}
-		family := parseUFWRules(text)
+		family := parseUFWRules(r.Text(file))
 		open.addUFWPorts(r, family)
 		rules = append(rules, family...)
 	}
 	open.addUFWSources(rules)
-	for _, protocol := range parseUFWProtocols(r.text("/etc/ufw/before.rules")) {
+	for _, protocol := range parseUFWProtocols(r.Text("/etc/ufw/before.rules")) {
 		open.addProtocol(r, protocol)
 	}
 	return open.firewall()
