@@ -1,0 +1,7 @@
+//go:build full
+
+package main_test
+
+import "testing"
+
+func TestManySequencesOfOptions(t *testing.T) { runSequences(t, 11, 150) }
