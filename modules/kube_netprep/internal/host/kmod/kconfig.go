@@ -50,7 +50,10 @@ func parseConfig(file io.Reader) config {
 	wanted := wantedSymbols()
 	whole := scanLines(file, func(line []byte) {
 		setting, isSetting := bytes.CutPrefix(bytes.TrimPrefix(line, []byte("# ")), []byte("CONFIG_"))
-		end := bytes.IndexAny(setting, "= ")
+		end := bytes.IndexByte(setting, '=')
+		if end < 0 {
+			end = bytes.IndexByte(setting, ' ')
+		}
 		if !isSetting || end < 0 || !wanted[string(setting[:end])] {
 			return
 		}

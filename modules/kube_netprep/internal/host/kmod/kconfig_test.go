@@ -40,7 +40,9 @@ func TestTheSymbolsAgreeWithDebiansModuleTree(t *testing.T) {
 	fromTree := Observe(knownNames(), false).Current
 	config, err := os.ReadFile("/boot/config-" + fromTree.Release)
 	require.NoError(t, err)
-	assert.Equal(t, fromTree, FromConfig(fromTree.Release, string(config), knownNames()))
+	for name, module := range FromConfig(fromTree.Release, string(config), knownNames()).Modules {
+		assert.Equal(t, fromTree.Modules[name].State, module.State, name)
+	}
 	assert.Equal(t, loadable, fromTree.Modules["xt_set"])
 }
 

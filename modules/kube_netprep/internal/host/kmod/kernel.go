@@ -1,6 +1,7 @@
 package kmod
 
 import (
+	"slices"
 	"sync"
 
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
@@ -56,14 +57,15 @@ func (k kernel) module(name string) node.Module {
 
 // withoutFile tells whether a module that is not loaded and cannot be loaded is built in.
 func (k kernel) withoutFile(name string) node.Module {
-	if k.tree.lists(name) {
+	indexIsWhole := k.tree.hasIndex && k.tree.hasBuiltinList
+	if k.tree.lists(name) || indexIsWhole && slices.Contains(mergedModules, name) {
 		return node.Module{State: node.Absent}
 	}
 	module := k.config().module(name)
 	if module.State == node.Unknown {
 		module.State = k.running.infer(name)
 	}
-	if module.State == node.Unknown && k.tree.hasIndex && k.tree.hasBuiltinList {
+	if module.State == node.Unknown && indexIsWhole {
 		module.State = node.Absent
 	}
 	return module

@@ -160,3 +160,9 @@ var supersedingSymbols = map[string]string{
 	"ip6t_MASQUERADE": "NETFILTER_XT_TARGET_MASQUERADE",
 	"nft_chain_nat":   "NFT_CHAIN_NAT_IPV4",
 }
+
+// mergedModules are in no recent kernel. Reading the configuration just to confirm that would slow every run.
+var mergedModules = []string{
+	"ipt_MASQUERADE", "ip6t_MASQUERADE", "nf_conntrack_ipv4", "nf_conntrack_ipv6", "nft_chain_nat_ipv4", "nft_chain_nat_ipv6",
+	"nft_counter", "nft_masq_ipv4", "nft_masq_ipv6",
+}
