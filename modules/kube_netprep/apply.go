@@ -30,7 +30,7 @@ func (j *job) apply() (learned bool) {
 			j.settle(first, sysctl.Write(first.Name, *first.After))
 		case first.Object != nil:
 			j.remove(batch)
-		case first.Name != node.StateFile:
+		case !writesState(first):
 			j.settle(first, failureOf(replaceFile(first)))
 		case first.After != nil:
 			j.plan.RecordOriginals(sysctl.Observe(j.plan.UnseenKeys()))
@@ -76,11 +76,12 @@ func (j *job) settle(action node.Action, failure *node.Failure) {
 		return
 	}
 	// A later round may write the state again; to the operator that is one change.
-	again := action.Name == node.StateFile && slices.ContainsFunc(j.done, func(a node.Action) bool { return a.Name == node.StateFile })
-	if !again {
+	if !writesState(action) || !slices.ContainsFunc(j.done, writesState) {
 		j.done = append(j.done, action)
 	}
 }
+
+func writesState(action node.Action) bool { return action.Name == node.StateFile }
 
 func failureOf(err error) *node.Failure {
 	if err == nil {

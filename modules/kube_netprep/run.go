@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"time"
 
 	"kube_netprep/modules/kube_netprep/internal/ansible"
@@ -49,8 +50,17 @@ func (j *job) run(argumentsFile string) result {
 	}
 
 	j.look()
-	// Every change is followed by a fresh look. What apply learns, such as a package that is gone, goes into the next decision.
-	for !j.request.CheckMode && !j.decision.Blocked() && len(j.plan.Actions) > 0 {
+	if !j.request.CheckMode {
+		j.converge()
+		j.verify()
+	}
+	return j.report()
+}
+
+// converge follows every change with a fresh look. What apply learns, such as a package that is gone, goes into the next decision.
+func (j *job) converge() {
+	stateBefore := j.facts.Files[node.StateFile]
+	for !j.decision.Blocked() && len(j.plan.Actions) > 0 {
 		learned := j.apply()
 		j.look()
 		if !learned && len(j.plan.Actions) > 0 {
@@ -58,8 +68,10 @@ func (j *job) run(argumentsFile string) result {
 			break
 		}
 	}
-	j.verify()
-	return j.report()
+	// Recording a change that then failed, and taking the record back, changed nothing.
+	if j.facts.Files[node.StateFile] == stateBefore {
+		j.done = slices.DeleteFunc(j.done, writesState)
+	}
 }
 
 func (j *job) look() {

@@ -12,7 +12,7 @@ import (
 
 // verify runs the packet test when it is due, and keeps the record of its last pass true.
 func (j *job) verify() {
-	if j.request.CheckMode || j.opts.Resets() || j.facts.Image || j.decision.Unready || j.opts.Verify == "never" {
+	if j.opts.Resets() || j.facts.Image || j.decision.Unready || j.opts.Verify == "never" {
 		return
 	}
 	passed := digest(j.decision.Probe, j.facts.Kernels.Current.Release)

@@ -76,17 +76,19 @@ func extraPackageOf(distro node.Distro, kernel node.Kernel) extraPackage {
 		// The package would bring back the kernel that was removed.
 		return extraPackage{}
 	}
-	base, flavour := splitFlavour(release)
 	switch {
-	case strings.Contains(release, "uek"):
+	case strings.Contains(release, "uek."):
 		if versionOf(release).before(6, 12) {
 			return extraPackage{}
 		}
-		return extraPackage{
-			"kernel-uek" + flavour + "-modules-extra-netfilter-" + base,
-			[]string{"ip_vs_", "ip_set_", "xt_set", "xt_statistic", "xt_recent"},
+		name := "kernel-uek"
+		base, largePages := strings.CutSuffix(release, ".64k")
+		if largePages {
+			name += "64k"
 		}
-	case enterpriseRelease(distro) >= 10:
+		return extraPackage{name + "-modules-extra-netfilter-" + base, []string{"ip_vs_", "ip_set_", "xt_set", "xt_statistic", "xt_recent"}}
+	case enterpriseRelease(distro) >= 10 && !strings.Contains(release, "uek"):
+		base, flavour := splitFlavour(release)
 		return extraPackage{
 			"kernel" + flavour + "-modules-extra-" + base,
 			[]string{"br_netfilter", "nft_compat", "xt_", "ip_set", "ipt_", "ip6t_", "ip_tables", "ip6_tables", "iptable_", "ip6table_"},

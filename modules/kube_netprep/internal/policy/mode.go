@@ -60,6 +60,8 @@ func (d *Decision) chooseMode() {
 		d.Mode, d.Reason = node.NoProxy, opts.Plugin+" replaces kube-proxy."
 	case opts.ProxyMode != node.Auto:
 		d.Mode, d.Reason = opts.ProxyMode, "kube_proxy_mode asks for "+string(opts.ProxyMode)+"."
+	case opts.Resets():
+		d.Mode, d.Reason = node.NoProxy, "A reset prepares for no mode, and removes the objects of all three."
 	default:
 		d.Mode, d.Reason = d.autoMode()
 	}

@@ -25,13 +25,14 @@ func (d *Decision) checkNeighbours() {
 }
 
 func (d *Decision) checkLinkManagers() {
-	var managed, owners []string
-	manager := d.facts.Neighbours.NetworkManager
+	var managed, owners, dropIns []string
 	for _, consumer := range d.consumers {
-		for _, link := range consumer.UnmanagedLinks {
-			if manager != nil && !slices.ContainsFunc(manager.Unmanaged, func(pattern string) bool { return matches(pattern, link) }) {
-				managed, owners = append(managed, link), addOnce(owners, consumer.Name)
-			}
+		if links := d.managedLinks(consumer); len(links) > 0 {
+			managed, owners = append(managed, links...), append(owners, consumer.Name)
+			// A section of its own cannot be replaced by a later file, as unmanaged-devices can.
+			dropIns = append(dropIns, fmt.Sprintf(
+				`printf '[device-kubernetes-%[1]s]\nmatch-device=interface-name:%[2]s\nmanaged=0\n' > /etc/NetworkManager/conf.d/kubernetes-%[1]s.conf`,
+				consumer.Name, strings.Join(consumer.UnmanagedLinks, ";interface-name:")))
 		}
 		if consumer.OwnsRoutes && d.facts.Neighbours.NetworkdRemovesForeign {
 			d.report(node.NetworkManagerConflict, "systemd-networkd", "systemd-networkd removes "+consumer.Name+"'s routes and rules whenever it restarts.",
@@ -42,9 +43,15 @@ func (d *Decision) checkLinkManagers() {
 	if len(managed) > 0 {
 		d.report(node.NetworkManagerConflict, "NetworkManager",
 			"NetworkManager would manage "+inWords(managed, "and")+", which "+whoNeeds(owners)+" left alone.",
-			`printf '[keyfile]\nunmanaged-devices+=interface-name:`+strings.Join(managed, ";interface-name:")+
-				`\n' >> /etc/NetworkManager/conf.d/kubernetes.conf && nmcli general reload conf`)
+			strings.Join(dropIns, " && ")+" && nmcli general reload conf")
 	}
+}
+
+func (d *Decision) managedLinks(consumer Consumer) []string {
+	manager := d.facts.Neighbours.NetworkManager
+	return slices.DeleteFunc(slices.Clone(consumer.UnmanagedLinks), func(link string) bool {
+		return manager == nil || slices.ContainsFunc(manager.Unmanaged, func(pattern string) bool { return matches(pattern, link) })
+	})
 }
 
 // matches takes the star in one of our names as a letter, so only a pattern that is as wide matches it.
