@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +40,7 @@ func Install(managerName string, names []string, timeout time.Duration) (install
 	if lacking, ok := errors.AsType[notOffered](err); ok && j.refreshed && j.refreshErr == nil {
 		return j.installed, failAll(lacking.names, node.Failure{Reason: err.Error(), Unavailable: true})
 	}
-	return j.installed, failAll(j.missing, node.Failure{Reason: j.explain(err, timeout)})
+	return j.installed, failAll(j.missing, node.Failure{Reason: j.explain(err, timeout), Partial: j.partial})
 }
 
 // job is one call of Install.
@@ -49,6 +50,11 @@ type job struct {
 	// refreshed says that the one refresh is spent, and refreshErr how it went.
 	refreshed  bool
 	refreshErr error
+	// lockErr is the last time that the manager was locked out.
+	lockErr error
+	// listing is the database as last read, and partial says that an install step changed it.
+	listing string
+	partial bool
 }
 
 // The ways in which a step can fail that decide what comes next.
@@ -69,6 +75,7 @@ func (j *job) converge(ctx context.Context) error {
 	for err != nil {
 		switch {
 		case is[lockedOut](err):
+			j.lockErr = err
 			if awaitLock(ctx, j.locks); ctx.Err() != nil {
 				return timedOut{err}
 			}
@@ -180,6 +187,7 @@ func (j *job) refusal(altered, kernels []string) error {
 
 // commit runs the install step, which nothing interrupts, and judges it by the database.
 func (j *job) commit(steering []string) error {
+	before := j.listing
 	result := j.step(context.Background(), j.install, steering, j.missing)
 
 	const inventoryTimeout = 2 * time.Minute
@@ -189,13 +197,16 @@ func (j *job) commit(steering []string) error {
 	if err != nil {
 		return final{err}
 	}
+	// A manager that was locked out did nothing: what changed meanwhile is the holder's doing.
+	locked := j.busy.matches(result.output)
+	j.partial = j.partial || !locked && j.listing != before
 	j.installed = append(j.installed, without(j.missing, func(name string) bool { return !present(name) })...)
 	j.missing = without(j.missing, present)
 
 	switch err := errors.New(result.String()); {
 	case len(j.missing) == 0:
 		return nil
-	case j.busy.matches(result.output):
+	case locked:
 		return lockedOut{err}
 	case j.download == nil:
 		// This step was the download too, which old lists can fail.
@@ -214,6 +225,7 @@ func (j *job) present(ctx context.Context) (func(name string) bool, error) {
 		}
 		return nil, final{fmt.Errorf("the package database cannot be read: %s", result)}
 	}
+	j.listing = result.output
 	names := j.listed.captures(result.output)
 	return func(name string) bool { return slices.Contains(names, name) }, nil
 }
@@ -248,7 +260,12 @@ func (j *job) explain(err error, timeout time.Duration) string {
 		if h, seen := findHolder(j.locks); seen {
 			cause += " while " + h.String()
 		}
-		return cause + "; " + err.Error()
+		cause += "; " + err.Error()
+		// The time may have run out in a step that was only being tried again.
+		if earlier := cmp.Or(j.lockErr, j.refreshErr); earlier != nil && earlier.Error() != err.Error() {
+			cause += "; before that, " + earlier.Error()
+		}
+		return cause
 	case j.refreshErr != nil && !is[final](err):
 		return fmt.Sprintf("a repository could not be refreshed (%v); then %v", j.refreshErr, err)
 	}

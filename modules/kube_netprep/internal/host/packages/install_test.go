@@ -159,9 +159,17 @@ func TestFailureIsJudgedByTheDatabase(t *testing.T) {
 	onRealManagers(t, func(t *testing.T, h *realHost) {
 		bad := plain("bad")
 		bad.Before = "echo the script gave up; exit 1"
-		h.offer(bad)
-		require.Contains(t, h.mustFail("bad", ample), "bad")
-		require.Empty(t, h.versionOf("bad"))
+		worse := bad
+		worse.Name, worse.Requires = "worse", words("lib")
+		h.offer(bad, worse, plain("lib"))
+
+		for _, name := range words("bad worse") {
+			installed, failed := Install(h.name, []string{name}, ample)
+			require.Empty(t, installed)
+			require.Contains(t, failed[name].Reason, name)
+			require.Empty(t, h.versionOf(name))
+			require.Equal(t, name == "worse", failed[name].Partial, "only a dependency that stays is a change")
+		}
 	}, sample("apt", "dnf zypper")...)
 }
 
