@@ -1,14 +1,11 @@
 package verify
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"os"
-	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -20,8 +17,6 @@ import (
 const (
 	servicePort, endpointPort = 80, 8080
 	masqueradeMark            = 0x4000
-	// patience only matters when packets are lost, and has to hold on a machine that is starved of time.
-	patience = 5 * time.Second
 )
 
 // stack is an IP family, with its test addresses and its part of the module names.
@@ -120,42 +115,4 @@ func (t *trial) serve(s stack) {
 		}
 		return err
 	})
-}
-
-// connect sends a byte each way between the client and the endpoint, and reports whether its source was translated.
-func (s stack) connect(target netip.AddrPort) (translated bool, err error) {
-	deadline := time.Now().Add(patience)
-	var plain net.ListenConfig
-	plain.SetMultipathTCP(false)
-	listener, err := plain.Listen(context.Background(), "tcp", netip.AddrPortFrom(s.endpoint(), endpointPort).String())
-	if err != nil {
-		return false, err
-	}
-	defer func() { _ = listener.Close() }()
-	defer time.AfterFunc(patience, func() { _ = listener.Close() }).Stop()
-
-	dialer := net.Dialer{Deadline: deadline, LocalAddr: &net.TCPAddr{IP: s.client().AsSlice()}}
-	client, err := dialer.Dial("tcp", target.String())
-	if err != nil {
-		return false, err
-	}
-	defer func() { _ = client.Close() }()
-	server, err := listener.Accept()
-	if err != nil {
-		return false, err
-	}
-	defer func() { _ = server.Close() }()
-
-	for _, way := range [][2]net.Conn{{client, server}, {server, client}} {
-		if _, err := way[0].Write([]byte{1}); err != nil {
-			return false, err
-		}
-		if err := way[1].SetReadDeadline(deadline); err != nil {
-			return false, err
-		}
-		if _, err := io.ReadFull(way[1], make([]byte, 1)); err != nil {
-			return false, err
-		}
-	}
-	return server.RemoteAddr().String() != client.LocalAddr().String(), nil
 }

@@ -2,6 +2,7 @@ package xtables
 
 import (
 	"errors"
+	"runtime/debug"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -57,6 +58,11 @@ func (f Family) read(name string) (*Table, error) {
 	o, err := f.outlineOf(name)
 	if err != nil {
 		return nil, err
+	}
+	const large = 16 << 20
+	if o.Bytes > large {
+		// The copy would otherwise come on top of the garbage of the one before.
+		debug.FreeOSMemory()
 	}
 	memory, err := unix.Mmap(-1, 0, replaceHeader+int(o.Bytes), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
