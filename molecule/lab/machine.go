@@ -64,8 +64,7 @@ func Start(config Config) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Not under TMPDIR: the path of an SSH control socket must be short.
-	dir, err := os.MkdirTemp("/var/tmp", "lab-")
+	dir, err := makeDir(config.Detached)
 	if err != nil {
 		return nil, err
 	}
@@ -74,6 +73,26 @@ func Start(config Config) (*Machine, error) {
 		return nil, errors.Join(err, m.Stop())
 	}
 	return m, nil
+}
+
+// makeDir makes a machine's folder, and removes those of tests that were killed before they could.
+func makeDir(detached bool) (string, error) {
+	// Not TMPDIR: the path of an SSH control socket must be short.
+	const parent, ofProcess = "/var/tmp", "kube_netprep-pid%d-"
+	entries, err := os.ReadDir(parent)
+	if err != nil {
+		return "", err
+	}
+	for _, entry := range entries {
+		var owner int
+		if _, err := fmt.Sscanf(entry.Name(), ofProcess, &owner); err == nil && startTime(owner) == "" {
+			_ = os.RemoveAll(filepath.Join(parent, entry.Name())) // Another process may be at it too.
+		}
+	}
+	if detached {
+		return os.MkdirTemp(parent, "kube_netprep-host-")
+	}
+	return os.MkdirTemp(parent, fmt.Sprintf(ofProcess, os.Getpid()))
 }
 
 // Command prepares a program to run on the machine as root, with a plain environment.

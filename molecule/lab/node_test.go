@@ -1,10 +1,13 @@
 package lab_test
 
 import (
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -75,4 +78,19 @@ func checkAnsible(t *testing.T, hosts ...*lab.Host) {
 	for _, h := range hosts {
 		assert.Equal(t, lab.User+" "+h.Name+"\n", h.ReadFile("/etc/seen"))
 	}
+}
+
+func TestAKilledTestLeavesNothing(t *testing.T) {
+	if flag.Arg(0) == "victim" {
+		h := lab.Node(t)
+		require.NoError(t, h.Save(flag.Arg(1)))
+		require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
+	}
+	record := filepath.Join(t.TempDir(), "record")
+	require.ErrorContains(t, exec.Command(os.Args[0], "-test.run="+t.Name(), "victim", record).Run(), "killed")
+	m, err := lab.Load(record)
+	require.NoError(t, err)
+	require.Eventually(t, func() bool { return !m.Alive() }, time.Minute, 10*time.Millisecond)
+	lab.Node(t)
+	assert.NoDirExists(t, m.Dir)
 }
