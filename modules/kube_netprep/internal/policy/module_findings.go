@@ -41,7 +41,7 @@ func (d *Decision) reportEach(code node.Code, wants []want, word func(group []wa
 		d.reportAs(severity, code, strings.Join(namesIn(group), ", "), message, fix)
 	}
 	if required := requiredIn(wants); len(required) > 0 {
-		// Whatever brings these back will see to the optional ones.
+		// The fix for these must see to the optional ones too.
 		say(node.Error, required)
 		return
 	}
@@ -107,12 +107,13 @@ func persistCommand(wants []want, file string) string {
 func (d *Decision) reportContainer(lacking, untold []want) {
 	if len(requiredIn(lacking)) > 0 {
 		// Once the outer host has to act, it should hear of all that may be needed.
-		lacking = append(lacking, requiredIn(untold)...)
+		lacking = append(lacking, untold...)
 	}
+	lacking = slices.DeleteFunc(lacking, func(w want) bool { return !w.required && w.loses == "" })
 	d.reportEach(node.ContainerHost, lacking, func(group []want) (string, string) {
 		return fmt.Sprintf("this %s container cannot load %s.", d.facts.System.Container, describe(group, "or")),
-			fmt.Sprintf("on the outer host run: modprobe -a %s && %s", strings.Join(namesIn(group), " "),
-				persistCommand(group, "/etc/modules-load.d/kubernetes-guests.conf"))
+			fmt.Sprintf("on the outer host run: modprobe -a %s && %s", strings.Join(namesIn(lacking), " "),
+				persistCommand(lacking, "/etc/modules-load.d/kubernetes-guests.conf"))
 	})
 }
 
@@ -199,7 +200,7 @@ func (d *Decision) reportLocked(wants []want) {
 	}
 	d.reportEach(node.ModulesLocked, wants, func(group []want) (string, string) {
 		return d.facts.Kernels.Locked + ", so the kernel will not load " + describe(group, "or") + ".",
-			"have them loaded before the lock, by a reboot after: " + persistCommand(group, node.ModulesFile)
+			"have them loaded before the lock, by a reboot after: " + persistCommand(wants, node.ModulesFile)
 	})
 }
 
