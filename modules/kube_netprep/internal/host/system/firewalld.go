@@ -2,8 +2,6 @@ package system
 
 import (
 	"cmp"
-	"encoding/xml"
-	"io"
 	"path"
 	"slices"
 	"strings"
@@ -102,48 +100,6 @@ func (f firewalldReader) addPort(protocol, port string) {
 	}
 	f.addPorts(protocol, ports)
 }
-
-// element is a part of an XML file, without its text.
-type element struct {
-	name       string
-	attributes map[string]string
-	children   []element
-}
-
-// parseXML returns the outermost element. A broken file, which firewalld does not load, gives an empty one.
-// It reads tokens, since xml.Unmarshal would make the program much larger.
-func parseXML(text string) element {
-	decoder := xml.NewDecoder(strings.NewReader(text))
-	decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) { return input, nil }
-	var open []element
-	for {
-		token, err := decoder.Token()
-		if err != nil {
-			return element{}
-		}
-		switch tag := token.(type) {
-		case xml.StartElement:
-			started := element{name: tag.Name.Local, attributes: map[string]string{}}
-			for _, attribute := range tag.Attr {
-				started.attributes[attribute.Name.Local] = attribute.Value
-			}
-			open = append(open, started)
-		case xml.EndElement:
-			last := len(open) - 1
-			if last == 0 {
-				return open[0]
-			}
-			open[last-1].children = append(open[last-1].children, open[last])
-			open = open[:last]
-		}
-	}
-}
-
-func (e element) all(name string) []element {
-	return slices.DeleteFunc(slices.Clone(e.children), func(child element) bool { return child.name != name })
-}
-
-func (e element) has(name string) bool { return len(e.all(name)) > 0 }
 
 // accepts reports whether a zone or a policy lets through all that its entries do not name.
 func (e element) accepts() bool { return e.attributes["target"] == "ACCEPT" }

@@ -47,7 +47,7 @@ func TestShellAgreesOnQuoting(t *testing.T) {
 	}
 }
 
-func TestCollectedOSReleases(t *testing.T) {
+func TestOSReleaseCorpus(t *testing.T) {
 	paths, err := filepath.Glob("../../../../../../shared/data/os-release/[a-z]*")
 	require.NoError(t, err)
 	if len(paths) == 0 {
