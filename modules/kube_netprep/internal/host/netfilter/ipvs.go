@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"net/netip"
+	"os"
 	"slices"
 
 	"github.com/cloudflare/ipvs"
@@ -65,7 +66,7 @@ func serviceOf(s node.Service) ipvs.Service {
 }
 
 func removeServices(services []*node.Object, left leftovers) {
-	if len(services) == 0 || !ipvsIsLive() {
+	if len(services) == 0 || !hasServices(os.DirFS("/")) {
 		return
 	}
 	err := WithIPVS(func(client ipvs.Client) error {

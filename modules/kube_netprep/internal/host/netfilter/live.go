@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
-	"os"
 	"strconv"
 	"strings"
 
@@ -58,7 +57,18 @@ func hasSymbol(root fs.FS, symbol string) bool {
 	return false
 }
 
-func ipvsIsLive() bool {
-	_, err := os.Stat("/proc/net/ip_vs")
-	return err == nil
+// hasServices reports whether IPVS is live and its table is not empty. Unlike netlink, it needs no privilege, which
+// root lacks for IPVS in an unprivileged container.
+func hasServices(root fs.FS) bool {
+	table, err := root.Open("proc/net/ip_vs")
+	if err != nil {
+		return false
+	}
+	defer func() { _ = table.Close() }()
+	const headings = 3
+	lines := bufio.NewScanner(table)
+	for range headings {
+		lines.Scan()
+	}
+	return lines.Scan()
 }

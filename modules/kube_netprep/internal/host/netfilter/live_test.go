@@ -37,3 +37,10 @@ func TestNfnetlinkIsSeenByItsSocket(t *testing.T) {
 	assert.False(t, nfnetlinkIsLive(rootWith(map[string]string{"proc/net/netlink": sockets})))
 	assert.True(t, nfnetlinkIsLive(rootWith(map[string]string{"proc/net/netlink": sockets + "0000 12 0 00000000\n"})))
 }
+
+func TestAnEmptyIPVSTableIsNotAsked(t *testing.T) {
+	const headings = "IP Virtual Server version 1.2.1 (size=4096)\nProt LocalAddress:Port\n  -> RemoteAddress:Port\n"
+	assert.False(t, hasServices(rootWith(nil)))
+	assert.False(t, hasServices(rootWith(map[string]string{"proc/net/ip_vs": headings})))
+	assert.True(t, hasServices(rootWith(map[string]string{"proc/net/ip_vs": headings + "FWM  00000007 rr\n"})))
+}

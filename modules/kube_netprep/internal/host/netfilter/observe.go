@@ -19,12 +19,13 @@ import (
 func Observe() node.Netfilter {
 	var seen node.Netfilter
 	var problems []string
+	root := os.DirFS("/")
 	note := func(subject string, err error) {
 		if err != nil {
 			problems = append(problems, fmt.Sprintf("cannot list %s: %v", subject, err))
 		}
 	}
-	if root := os.DirFS("/"); nfnetlinkIsLive(root) {
+	if nfnetlinkIsLive(root) {
 		conn, err := nfnl.Open()
 		note("nft tables and ipsets", err)
 		if err == nil {
@@ -40,7 +41,7 @@ func Observe() node.Netfilter {
 	for _, family := range []xtables.Family{xtables.IPv4, xtables.IPv6} {
 		note("legacy "+family.Name+" tables", observeLegacy(family, &seen))
 	}
-	if ipvsIsLive() {
+	if hasServices(root) {
 		note("IPVS services", observeServices(&seen))
 	}
 	seen.Unreadable = strings.Join(problems, "; ")

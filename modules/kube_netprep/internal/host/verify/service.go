@@ -69,7 +69,7 @@ func (t *trial) prepareNamespace() {
 	t.do("bring up the loopback link", "", func() error { return netlink.LinkSetUp(loopback()) })
 	if t.IPv6 {
 		// A new namespace can start with IPv6 off on a host that has turned it on. If it stays off, the next step says so.
-		_ = setSysctl("ipv6/conf/lo/disable_ipv6", "0")
+		_ = setSysctl("ipv6/conf/all/disable_ipv6", "0")
 	}
 	for _, s := range t.stacks() {
 		t.do("add "+s.name+" addresses", "", func() error {
