@@ -55,7 +55,7 @@ func TestEnterpriseLinux10WithANewerKernelInstalled(t *testing.T) {
 func TestUbuntuWithoutVXLAN(t *testing.T) {
 	n, release := imitationBase(t, "ID=ubuntu\nID_LIKE=debian\nVERSION_ID=22.04\n")
 	extra := "linux-modules-extra-" + release
-	n.Sh(imitationTools + "apt-get -y install iptables; split " + release + " vxlan\n" +
+	n.Sh(imitationTools + "apt-get -y install iptables; split " + release + " vxlan; sed -i /vxlan.ko/d /var/lib/dpkg/info/linux-*.list\n" +
 		repotest.Deb.Publish("/srv/debian", repotest.Package{Name: extra, Version: "1-1", Tree: "/tmp/extra-" + release, After: "depmod " + release}))
 	h := lab.VM(t, lab.RootOf(n))
 	flannel := lab.Args{"kube_network_plugin": "flannel"}
