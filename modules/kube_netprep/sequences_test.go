@@ -133,8 +133,19 @@ func runSequences(t *testing.T, firstSeed, lastSeed uint64) {
 
 			original := h.Fingerprint()
 			current := original
-			for range 2 + random.IntN(4) {
-				current = sequenceStep(t, h, sequenceArgs(random), current)
+			for range 3 + random.IntN(3) {
+				switch args := sequenceArgs(random); random.IntN(5) {
+				case 0:
+					t.Logf("killed at the last of %q, options: %v", killAtStep(t, h, args, 1+random.IntN(25)), args)
+					current = h.Fingerprint()
+				case 1:
+					t.Log("with a kubelet:")
+					stop := inUseListen(t, h, "kubelet", "10250", "")
+					current = sequenceStep(t, h, args, current)
+					stop()
+				default:
+					current = sequenceStep(t, h, args, current)
+				}
 			}
 			requireSameHost(t, original, sequenceStep(t, h, crashReset, current), "after the reset")
 		})
