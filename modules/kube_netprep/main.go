@@ -25,8 +25,9 @@ The result is one line of JSON. The exit code is 1 when the task failed, and 2 o
 `
 
 func main() {
-	// Most runs end before a first collection would pay off.
+	// Most runs end before a first collection would pay off; the soft limit is for resetting a node with a huge ruleset.
 	debug.SetGCPercent(200)
+	debug.SetMemoryLimit(40 << 20)
 
 	argument := ""
 	if len(os.Args) == 2 {

@@ -48,7 +48,7 @@ func (j *job) report() result {
 		actions = []node.Action{}
 	}
 	r := result{
-		Response: ansible.Response{Changed: len(actions) > 0, Failed: d.Blocked(), Invocation: ansible.Invocation{ModuleArgs: j.moduleArgs}},
+		Response: ansible.Response{Changed: len(actions) > 0 || j.halfDone(), Failed: d.Blocked(), Invocation: ansible.Invocation{ModuleArgs: j.moduleArgs}},
 		Outcome: &Outcome{
 			Decision: d, Actions: actions, Verified: j.verified,
 			Ready: !d.Unready && !j.opts.Resets() && len(j.plan.Actions) == 0,
@@ -73,6 +73,16 @@ func (j *job) report() result {
 		r.Diff = diffOf(actions)
 	}
 	return r
+}
+
+// halfDone reports whether an action failed after it had changed something.
+func (j *job) halfDone() bool {
+	for _, failure := range j.failures {
+		if failure.Partial {
+			return true
+		}
+	}
+	return false
 }
 
 func (j *job) summary(changes int) string {

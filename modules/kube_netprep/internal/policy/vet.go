@@ -8,6 +8,10 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
+type leftObject struct{ name, reason string }
+
+func (o leftObject) String() string { return o.name + " (" + o.reason + ")" }
+
 // Vet returns the actions that can be taken here, and reports what stands in the way of the others.
 func (d *Decision) Vet(actions []node.Action) []node.Action {
 	cannotLook := d.Options.Resets() && d.facts.Netfilter.Unreadable != ""
@@ -19,15 +23,12 @@ func (d *Decision) Vet(actions []node.Action) []node.Action {
 		return nil
 	}
 
-	var left []*node.Object
-	var reason string
+	var left []leftObject
 	actions = slices.DeleteFunc(actions, func(action node.Action) bool {
 		failure, failed := d.facts.Failures.Of(action.Kind, action.Name)
 		switch {
 		case action.Object != nil && failed:
-			if left = append(left, action.Object); reason == "" {
-				reason = failure.Reason
-			}
+			left = append(left, leftObject{action.Name, failure.Reason})
 			return true
 		case action.Kind == node.KindFile:
 			return !d.canReplace(action.Name)
@@ -37,7 +38,7 @@ func (d *Decision) Vet(actions []node.Action) []node.Action {
 		return false
 	})
 	if len(left) > 0 {
-		d.report(node.RemovalFailed, left[0].String(), "could not remove "+aFew(left)+": "+reason,
+		d.report(node.RemovalFailed, left[0].name, "could not remove "+aFew(left)+".",
 			"remove the rules that still refer to them, and run again.")
 	}
 	return actions
