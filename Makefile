@@ -21,11 +21,12 @@ test:
 test-vm:
 	scripts/need vm
 	$(go_test) -parallel 2 -tags "vm $(full)" ./modules/kube_netprep/vmtest
+	$(go_test) -tags "vm $(full)" -run '^TestVM' ./modules/kube_netprep/internal/host/kmod ./molecule/lab
 	scripts/molecule vm
 
 lint:
 	"$$(scripts/tool golangci-lint)/golangci-lint" run
-	git ls-files -z .ci scripts | xargs -0 "$$(scripts/tool dev)/shellcheck"
+	git ls-files -z .ci scripts '*.sh' | xargs -0 "$$(scripts/tool dev)/shellcheck"
 	scripts/lint-ansible
 
 bench:

@@ -25,7 +25,7 @@ func TestVM(t *testing.T) {
 	})
 }
 
-func TestInVM(t *testing.T) {
+func TestVMRunsATestInside(t *testing.T) {
 	if lab.InVM(t) {
 		assert.FileExists(t, "/proc/modules")
 	}

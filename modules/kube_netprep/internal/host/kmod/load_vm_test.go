@@ -15,7 +15,7 @@ import (
 	"kube_netprep/molecule/lab"
 )
 
-func TestLoadOnARealKernel(t *testing.T) {
+func TestVMLoadsModules(t *testing.T) {
 	if !lab.InVM(t) {
 		return
 	}
