@@ -150,18 +150,23 @@ func TestNetworkManagerFixFreesTheLinks(t *testing.T) {
 	neighbourQuiet(t, h, neighbourCalico)
 	h.WriteFile("/etc/NetworkManager/conf.d/99-site.conf", "[keyfile]\nunmanaged-devices=interface-name:site0\n")
 	neighbourStart(t, h, neighbourBus+"NetworkManager --no-daemon", "nmcli general status")
-	unmanaged := func() string { return h.Sh("NetworkManager --print-config | grep ^unmanaged-devices") }
+	// takes makes a link, and reports whether NetworkManager manages it.
+	takes := func(link string) bool {
+		neighbourStart(t, h, "ip link add "+link+" up type veth", "nmcli device show "+link)
+		return h.Sh("nmcli -g GENERAL.NM-MANAGED device show "+link) == "yes"
+	}
 
 	finding := neighbourWarning(t, h, neighbourCalico, "network_manager_conflict")
 	assert.Equal(t, "NetworkManager", finding.Subject)
+	require.True(t, takes("cali0"), "the warning must be true")
 	h.Sh(finding.Fix)
 	neighbourQuiet(t, h, neighbourCalico)
-	assert.Contains(t, unmanaged(), "cali*")
+	assert.False(t, takes("cali1"))
 
 	// A second fix must not undo the first, nor the site's own setting.
 	h.Sh(neighbourWarning(t, h, flannel, "network_manager_conflict").Fix)
-	for _, links := range []string{"site0", "cali*", "flannel*"} {
-		assert.Contains(t, unmanaged(), links)
+	for link, managed := range map[string]bool{"site0": false, "cali2": false, "flannel.1": false, "eth0": true} {
+		assert.Equal(t, managed, takes(link), link)
 	}
 	neighbourQuiet(t, h, flannel)
 	neighbourQuiet(t, h, neighbourCalico)

@@ -92,6 +92,7 @@ func TestUFWFiles(t *testing.T) {
 }
 
 func TestRulesThatUFWWrote(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t, withFirewalls) {
 		return
 	}
@@ -141,6 +142,7 @@ ip -n peer address add 192.0.2.2/24 dev eth0; ip -n peer link set eth0 up`)
 }
 
 func TestUFWAgreesWithPackets(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t, withFirewalls) {
 		return
 	}
@@ -156,6 +158,7 @@ func TestUFWAgreesWithPackets(t *testing.T) {
 }
 
 func TestFirewalldAgreesWithPackets(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t, withFirewalls) {
 		return
 	}

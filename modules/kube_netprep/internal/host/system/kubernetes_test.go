@@ -90,6 +90,7 @@ func asUser[T any](t *testing.T, observe func() T) T {
 }
 
 func TestProcesses(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t) {
 		return
 	}
@@ -117,6 +118,7 @@ func TestKernelThreadsAreNotLookedAt(t *testing.T) {
 }
 
 func TestProxyMode(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t) {
 		return
 	}
@@ -158,6 +160,7 @@ func TestProxyMode(t *testing.T) {
 }
 
 func TestKubeletPort(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t) {
 		return
 	}

@@ -64,6 +64,7 @@ func TestNetworkdFiles(t *testing.T) {
 }
 
 func TestManagersCountWhileTheyRun(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t) {
 		return
 	}

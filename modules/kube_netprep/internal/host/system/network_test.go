@@ -47,6 +47,7 @@ func ipBatch(t *testing.T, count int, format string) {
 }
 
 func TestNetwork(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t) {
 		return
 	}
@@ -80,6 +81,7 @@ ip route add default via fe80::1 dev eth1 proto ra metric 2`)
 }
 
 func TestNetworkOfALargeNode(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t) {
 		return
 	}
@@ -98,6 +100,7 @@ func TestNetworkOfALargeNode(t *testing.T) {
 
 // A removal in the middle of a dump makes the kernel pass over an address that is still there.
 func TestInterruptedDumpIsRepeated(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t) {
 		return
 	}
@@ -120,6 +123,7 @@ func TestInterruptedDumpIsRepeated(t *testing.T) {
 }
 
 func TestIPv6SysctlsAsTheKernelTakesThem(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t) {
 		return
 	}

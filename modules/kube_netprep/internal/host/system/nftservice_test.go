@@ -43,6 +43,7 @@ func TestRulesetFlushFollowsTheUnit(t *testing.T) {
 }
 
 func TestRulesetFlushAgreesWithNft(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t, lab.With("tools")) {
 		return
 	}

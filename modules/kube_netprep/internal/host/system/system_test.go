@@ -44,6 +44,7 @@ func TestGuestNetwork(t *testing.T) {
 }
 
 func TestObserveOnANode(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t) {
 		return
 	}

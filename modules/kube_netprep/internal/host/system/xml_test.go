@@ -28,6 +28,7 @@ func (d decoded) element() element {
 }
 
 func TestXMLAgreesWithTheStandardLibrary(t *testing.T) {
+	t.Parallel()
 	if !lab.InNode(t, withFirewalls) {
 		return
 	}
