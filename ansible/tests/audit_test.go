@@ -1,0 +1,85 @@
+package tests_test
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"kube_netprep/molecule/lab"
+)
+
+const auditPlaybook = "kube_netprep.node.audit"
+
+func totals(o outcome) map[string]any {
+	var stats map[string]map[string]any
+	o.decode("stats", "all", &stats)
+	return stats["kube_netprep_audit"]
+}
+
+func TestTheAuditReportsEveryHostAndThenFails(t *testing.T) {
+	onVersions(t, func(t *testing.T, version string) {
+		ready, drifted, blocked := node(t, "ready"), node(t, "drifted"), node(t, "blocked")
+		hosts := []*lab.Host{ready, drifted, blocked, node(t, "undefined"), node(t, "mistyped")}
+		ready.MustApply(nil)
+		runKubeProxy(t, ready, "iptables")
+		const hostile = "<b>{{ 6*7 }}|[x](y)`\x1b[2J"
+		drifted.WriteFile("/etc/os-release", "ID=debian\nPRETTY_NAME='"+hostile+"'\n")
+		withoutKernelOption(blocked, "CONFIG_NFT_FIB_IPV4")
+		fingerprints := func() (all string) {
+			for _, h := range hosts {
+				all += h.Fingerprint()
+			}
+			return all
+		}
+		before := fingerprints()
+
+		c := installed(t, version, hosts...).grouped(unreachable + `blocked kube_proxy_mode=nftables
+undefined kube_version="{{ nothing }}"
+mistyped kube_network_plugin=calcio`)
+		o := c.playbook(auditPlaybook, "-e", "kube_netprep_audit_json=out/audit.json kube_netprep_audit_markdown=out/audit.md").
+			failed("6 hosts: 1 ready, 1 drifted, 3 blocked, 1 unreachable.", "Can this cluster move to nftables? no", "nftables on blocked")
+		assert.Equal(t, before, fingerprints())
+		assert.Empty(t, o.changes())
+		assert.Regexp(t, `\nready +ready +Debian .* iptables +iptables nftables +0\n`, o.output)
+		assert.NotContains(t, o.output, "\x1b")
+		assert.Equal(t, map[string]any{
+			"hosts": 6.0, "ready": 1.0, "drifted": 1.0, "blocked": 3.0, "unreachable": 1.0, "waived": 0.0, "can_move_to_nftables": "no",
+		}, totals(o))
+
+		var report struct {
+			Hosts    map[string]struct{ Status, Distribution string }
+			Findings []struct {
+				Code  string
+				Hosts []string
+			}
+		}
+		require.NoError(t, json.Unmarshal([]byte(sh(t, "cat", filepath.Join(c.home, "out/audit.json"))), &report))
+		assert.Equal(t, "unreachable", report.Hosts["gone"].Status)
+		assert.Contains(t, report.Hosts["drifted"].Distribution, "<b>{{ 6*7 }}|[x](y)")
+		byCode := map[string][]string{}
+		for _, cause := range report.Findings {
+			byCode[cause.Code] = cause.Hosts
+		}
+		assert.ElementsMatch(t, []string{"mistyped", "undefined"}, byCode["module_failed"])
+		assert.Equal(t, []string{"blocked"}, byCode["module_missing"])
+		assert.Contains(t, sh(t, "cat", filepath.Join(c.home, "out/audit.md")), "| `` <b>{{ 6*7 }}¦[x](y)`")
+	}, oldest, newest)
+}
+
+func TestTheAuditsExitStatus(t *testing.T) {
+	t.Parallel()
+	h := node(t, "node")
+	c := installed(t, newest, h).grouped(unreachable)
+
+	c.playbook(auditPlaybook, "--limit", "node").failed("1 host: 1 drifted.")
+	h.MustApply(nil)
+	o := c.playbook(auditPlaybook, "--limit", "node").succeeded()
+	assert.Equal(t, "yes", totals(o)["can_move_to_nftables"])
+
+	c.playbook(auditPlaybook, "--limit", "gone").failed("1 host: 1 unreachable.")
+	o = c.playbook(auditPlaybook, "-e", "kube_netprep_audit_fail=false").succeeded()
+	assert.Equal(t, "unknown", totals(o)["can_move_to_nftables"])
+}

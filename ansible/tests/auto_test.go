@@ -1,0 +1,137 @@
+package tests_test
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"kube_netprep/molecule/lab"
+)
+
+// roleAndMode runs the role, and shows what later tasks see in kube_proxy_mode.
+const roleAndMode = `
+roles: [{role: ` + module + `, tags: network}]
+tasks: [{name: mode, debug: {msg: "{{ kube_proxy_mode }}"}, tags: network}]`
+
+func imitateEnterpriseLinux(t *testing.T, h *lab.Host) {
+	h.WriteFile("/etc/os-release", sh(t, "cat", "molecule/fleet/files/os-release")+"\n")
+}
+
+func runKubeProxy(t *testing.T, h *lab.Host, mode string) {
+	h.Put(filepath.Join(repo, "molecule/fleet/files/run-kube-proxy.sh"), "/opt/lab/run-kube-proxy")
+	h.Sh("/opt/lab/run-kube-proxy " + mode)
+}
+
+// withoutKernelOption shows the node a kernel configuration that lacks one option.
+func withoutKernelOption(h *lab.Host, option string) {
+	h.Sh("zcat /proc/config.gz | sed 's/^" + option + "=.*/# " + option + " is not set/' | gzip >/run/config.gz")
+	h.Sh("mount --bind /run/config.gz /proc/config.gz")
+}
+
+// unreachable is a line of inventory for a host whose connection ends at once.
+const unreachable = "gone ansible_ssh_common_args='-F /dev/null -o ProxyCommand=false'\n"
+
+// lookedAt names a host for each time that the role looked at it.
+func lookedAt(o outcome) (hosts []string) {
+	for _, e := range append(o.of("Look at the play's hosts and the control plane"), o.of("Look at the hosts outside the play")...) {
+		var loop struct{ Results []struct{ Host string } }
+		require.NoError(o.t, json.Unmarshal(e.Result, &loop))
+		for _, look := range loop.Results {
+			hosts = append(hosts, look.Host)
+		}
+	}
+	return hosts
+}
+
+func requireMode(t *testing.T, o outcome, mode string, hosts ...string) {
+	t.Helper()
+	require.Len(t, o.of(prepareTask), len(hosts), o.output)
+	for _, host := range hosts {
+		require.Equal(t, mode, o.result(prepareTask, host).ProxyMode, host)
+		require.Equal(t, mode, o.result("mode", host).Msg, host)
+	}
+}
+
+func TestAutoDecidesOnceUnderSerial(t *testing.T) {
+	onVersions(t, func(t *testing.T, version string) {
+		last := node(t, "d")
+		imitateEnterpriseLinux(t, last)
+		c := installed(t, version, node(t, "a"), node(t, "b"), node(t, "c"), last)
+
+		o := c.play("serial: [2, 1]"+roleAndMode, "--tags", "network").succeeded()
+		requireMode(t, o, "nftables", "a", "b", "c", "d")
+		assert.ElementsMatch(t, []string{"a", "b", "c", "d"}, lookedAt(o))
+
+		first := o.result(prepareTask, "a")
+		assert.Contains(t, first.ProxyModeReason, "d would pick it alone")
+		assert.Equal(t, []string{"mode_needs_config"}, first.Codes("warning"))
+		assert.Contains(t, o.prose(), "[WARNING]: mode_needs_config: auto chose nftables")
+	}, oldest, newest)
+}
+
+func TestAutoLooksBeyondTheLimit(t *testing.T) {
+	onVersions(t, func(t *testing.T, version string) {
+		master, fresh, enterprise := node(t, "master"), node(t, "fresh"), node(t, "enterprise")
+		imitateEnterpriseLinux(t, enterprise)
+		plain := installed(t, version, master, fresh, enterprise)
+		c := plain.grouped("[kube_control_plane]\nmaster\n[kube_node]\nfresh\nenterprise\n")
+		before := master.Fingerprint() + enterprise.Fingerprint()
+
+		o := c.play(roleAndMode, "--limit", "fresh", "--check").succeeded()
+		requireMode(t, o, "nftables", "fresh")
+		assert.Equal(t, before, master.Fingerprint()+enterprise.Fingerprint())
+
+		runKubeProxy(t, master, "iptables")
+		o = c.play(roleAndMode, "--limit", "enterprise").succeeded()
+		requireMode(t, o, "iptables", "enterprise")
+		assert.ElementsMatch(t, []string{"enterprise", "master"}, lookedAt(o))
+
+		// Without kubespray's groups, the play's pattern is the cluster.
+		imitateEnterpriseLinux(t, fresh)
+		requireMode(t, plain.play(roleAndMode, "--limit", "fresh").succeeded(), "iptables", "fresh")
+	}, oldest, newest)
+}
+
+func TestAutoRefusesBeforeAnyChange(t *testing.T) {
+	onVersions(t, func(t *testing.T, version string) {
+		healthy, noXtables, noFIB := node(t, "a-healthy"), node(t, "b-no-xtables"), node(t, "c-no-fib")
+		withoutKernelOption(noXtables, "CONFIG_NETFILTER_XT_MATCH_COMMENT")
+		withoutKernelOption(noFIB, "CONFIG_NFT_FIB_IPV4")
+		fingerprints := func() string { return healthy.Fingerprint() + noXtables.Fingerprint() + noFIB.Fingerprint() }
+		before := fingerprints()
+
+		o := installed(t, version, healthy, noXtables, noFIB).play("serial: 1"+roleAndMode).
+			failed("iptables on b-no-xtables", "xt_comment", "nftables on c-no-fib", "nft_fib_ipv4")
+		assert.Empty(t, o.of(prepareTask))
+		assert.Equal(t, before, fingerprints())
+	}, oldest, newest)
+}
+
+func TestAutoAndUnreachableHosts(t *testing.T) {
+	t.Parallel()
+	c := installed(t, newest, node(t, "a"))
+
+	blind := c.grouped(unreachable+"[kube_control_plane]\ngone\n[kube_node]\na\n").play(roleAndMode, "--limit", "a")
+	assert.Empty(t, blind.failed("auto cannot tell", "gone: ").of(prepareTask))
+
+	o := c.grouped(unreachable).play(roleAndMode)
+	assert.Equal(t, map[string]string{"a": "changed", "gone": "unreachable"}, o.statuses(prepareTask))
+	assert.Contains(t, o.prose(), "auto chose iptables without seeing gone")
+}
+
+func TestAutoInTheOptionsAndKubespraysVariable(t *testing.T) {
+	t.Parallel()
+	const auto = "vars: {kube_proxy_mode: ipvs, kube_netprep_options: {kube_proxy_mode: auto}}"
+	h := node(t, "node")
+	c := installed(t, newest, h)
+	before := h.Fingerprint()
+
+	c.play(auto+roleAndMode, "-e", "kube_proxy_mode=nftables").failed("auto chose iptables", "keeps kube_proxy_mode at nftables")
+	c.play("strategy: free\n" + auto + roleAndMode).failed("linear strategy")
+	assert.Equal(t, before, h.Fingerprint())
+
+	requireMode(t, c.play(auto+roleAndMode).succeeded(), "iptables", "node")
+}

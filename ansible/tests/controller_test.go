@@ -1,0 +1,277 @@
+// Package tests_test drives the collection, the role and the bare module with real Ansible.
+package tests_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"kube_netprep/molecule/lab"
+)
+
+const (
+	oldest = "2.15"
+	newest = "2.20"
+
+	cache    = "/var/cache/kube_netprep"
+	bootFile = "/etc/sysctl.d/zz-kube_netprep.conf"
+	// prepareTask is the role's task that runs the module.
+	prepareTask = "Prepare the host for Kubernetes networking"
+)
+
+var repo, scratch string
+
+func TestMain(m *testing.M) {
+	var err error
+	if repo, err = lab.RepoRoot(); err == nil {
+		scratch, err = os.MkdirTemp("", "kube_netprep-ansible-")
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	status := m.Run()
+	_ = os.RemoveAll(scratch)
+	os.Exit(status)
+}
+
+// sh runs a program of this machine in the repository, and returns its standard output.
+func sh(t *testing.T, argv ...string) string {
+	t.Helper()
+	out, err := try(argv...)
+	require.NoError(t, err)
+	return out
+}
+
+func try(argv ...string) (string, error) {
+	var stderr bytes.Buffer
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir, cmd.Stderr = repo, &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%v: %w\n%s%s", argv, err, out, &stderr)
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+var tarball = sync.OnceValues(func() (string, error) { return try("scripts/dist", filepath.Join(scratch, "dist")) })
+
+// controller is one version of Ansible with a home of its own, outside the checkout.
+type controller struct {
+	t         *testing.T
+	bin, home string
+	inventory []string
+	env       []string
+}
+
+// bare returns a controller that has nothing of ours, and no Go.
+func bare(t *testing.T, version string, hosts ...*lab.Host) controller {
+	t.Helper()
+	c := controller{t: t, bin: lab.Tool(t, "ansible-"+version), home: t.TempDir()}
+	c.env = []string{
+		"PATH=" + c.bin + ":/usr/bin:/bin:/usr/sbin:/sbin", "HOME=" + c.home, "LC_ALL=C.UTF-8",
+		"ANSIBLE_PIPELINING=true", "ANSIBLE_LOAD_CALLBACK_PLUGINS=true",
+		"ANSIBLE_CALLBACK_PLUGINS=" + filepath.Join(repo, "ansible/tests/testdata/callback_plugins"),
+	}
+	if len(hosts) > 0 {
+		c.inventory = []string{lab.Inventory(t, hosts...)}
+	}
+	return c
+}
+
+// installed returns a controller that has the collection from the tarball.
+func installed(t *testing.T, version string, hosts ...*lab.Host) controller {
+	t.Helper()
+	c := bare(t, version, hosts...)
+	file, err := tarball()
+	require.NoError(t, err)
+	c.run("ansible-galaxy", "collection", "install", "--offline", file).succeeded()
+	return c
+}
+
+func (c controller) collection() string {
+	return filepath.Join(c.home, ".ansible/collections/ansible_collections/kube_netprep/node")
+}
+
+func (c controller) in(t *testing.T) controller {
+	c.t = t
+	return c
+}
+
+func (c controller) with(env ...string) controller {
+	c.env = slices.Concat(c.env, env)
+	return c
+}
+
+// withGo gives the controller this process's Go, with its caches and settings.
+func (c controller) withGo() controller {
+	var settings map[string]string
+	require.NoError(c.t, json.Unmarshal([]byte(sh(c.t, "go", "env", "-json", "GOROOT", "GOCACHE", "GOMODCACHE", "GOPROXY")), &settings))
+	for name, value := range settings {
+		c = c.with(name + "=" + value)
+	}
+	return c.with(c.env[0] + ":" + settings["GOROOT"] + "/bin")
+}
+
+// grouped adds an inventory in INI format.
+func (c controller) grouped(text string) controller {
+	c.inventory = slices.Concat(c.inventory, []string{c.write(filepath.Join(c.t.TempDir(), "groups"), text)})
+	return c
+}
+
+func (c controller) write(path, text string) string {
+	c.t.Helper()
+	require.NoError(c.t, os.MkdirAll(filepath.Dir(path), 0o755))
+	require.NoError(c.t, os.WriteFile(path, []byte(text), 0o644))
+	return path
+}
+
+// play runs one play on all hosts, as root. The text is the rest of the play, at the left margin.
+func (c controller) play(text string, args ...string) outcome {
+	c.t.Helper()
+	text = "- hosts: all\n  gather_facts: false\n  become: true" + strings.ReplaceAll("\n"+text, "\n", "\n  ")
+	return c.playbook(c.write(filepath.Join(c.t.TempDir(), "play.yml"), text), args...)
+}
+
+func (c controller) playbook(name string, args ...string) outcome {
+	c.t.Helper()
+	return c.run("ansible-playbook", slices.Concat(c.inventoryArgs(), args, []string{name})...)
+}
+
+func (c controller) adHoc(module, options string, args ...string) outcome {
+	c.t.Helper()
+	return c.run("ansible", slices.Concat(c.inventoryArgs(), []string{"all", "-b", "-m", module, "-a", options}, args)...)
+}
+
+func (c controller) inventoryArgs() (args []string) {
+	for _, source := range c.inventory {
+		args = append(args, "-i", source)
+	}
+	return args
+}
+
+func (c controller) run(program string, args ...string) outcome {
+	c.t.Helper()
+	record := filepath.Join(c.t.TempDir(), "record")
+	cmd := exec.Command(filepath.Join(c.bin, program), args...)
+	cmd.Dir, cmd.Env = c.home, c.with("RECORD_FILE="+record).env
+	out, err := cmd.CombinedOutput()
+	require.NotNil(c.t, cmd.ProcessState, err)
+	o := outcome{t: c.t, output: string(out), status: cmd.ProcessState.ExitCode()}
+	lines, _ := os.ReadFile(record) // Only a run of tasks leaves one.
+	for line := range bytes.Lines(lines) {
+		var e event
+		require.NoError(c.t, json.Unmarshal(line, &e))
+		o.events = append(o.events, e)
+	}
+	return o
+}
+
+type outcome struct {
+	t      *testing.T
+	output string
+	status int
+	events []event
+}
+
+type event struct {
+	Task, Host, Status string
+	Result             json.RawMessage
+}
+
+func (o outcome) succeeded() outcome {
+	o.t.Helper()
+	require.Zero(o.t, o.status, o.output)
+	return o
+}
+
+// failed requires that a task failed, and that the output has each text.
+func (o outcome) failed(texts ...string) outcome {
+	o.t.Helper()
+	require.Equal(o.t, 2, o.status, o.output)
+	for _, text := range texts {
+		require.Contains(o.t, o.output, text)
+	}
+	return o
+}
+
+// prose is the output without the line breaks that older versions put into warnings.
+func (o outcome) prose() string { return strings.Join(strings.Fields(o.output), " ") }
+
+// of returns the events of a task, in order. An ad-hoc task has the empty name.
+func (o outcome) of(task string) []event {
+	return slices.DeleteFunc(slices.Clone(o.events), func(e event) bool { return e.Task != task })
+}
+
+// statuses returns how the task last ended on each host.
+func (o outcome) statuses(task string) map[string]string {
+	statuses := map[string]string{}
+	for _, e := range o.of(task) {
+		statuses[e.Host] = e.Status
+	}
+	return statuses
+}
+
+// changes names the tasks that changed something.
+func (o outcome) changes() (tasks []string) {
+	for _, e := range o.events {
+		if e.Status == "changed" {
+			tasks = append(tasks, e.Task)
+		}
+	}
+	return tasks
+}
+
+// result returns the task's last result on the host.
+func (o outcome) result(task, host string) (result lab.Result) {
+	o.t.Helper()
+	o.decode(task, host, &result)
+	return result
+}
+
+func (o outcome) decode(task, host string, into any) {
+	o.t.Helper()
+	for _, e := range slices.Backward(o.of(task)) {
+		if e.Host == host {
+			require.NoError(o.t, json.Unmarshal(e.Result, into), string(e.Result))
+			return
+		}
+	}
+	require.Fail(o.t, "the task did not run", "%q on %s:\n%s", task, host, o.output)
+}
+
+// node starts a node that has the tools and no Python.
+func node(t *testing.T, name string) *lab.Host {
+	t.Helper()
+	return lab.Node(t, lab.Named(name), lab.With("tools"))
+}
+
+func exists(h *lab.Host, path string) bool {
+	_, err := h.Try("test -e " + lab.Quote(path))
+	return err == nil
+}
+
+// onVersions runs a parallel subtest for each version. The full tests use every version throughout.
+func onVersions(t *testing.T, test func(t *testing.T, version string), versions ...string) {
+	t.Parallel()
+	if full {
+		versions = allVersions
+	}
+	for _, version := range versions {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			test(t, version)
+		})
+	}
+}
+
+var allVersions = []string{oldest, "2.17", "2.19", newest}

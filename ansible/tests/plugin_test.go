@@ -1,0 +1,205 @@
+package tests_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"kube_netprep/molecule/lab"
+)
+
+// awkward needs quoting in every shell on the way, and must arrive as it is.
+const awkward = `it's "$home" \ é 100%s`
+
+// thrice runs the module when it is not cached, when it is, and on a value that it quotes back.
+const thrice = `
+tasks:
+  - {name: upload, ` + module + `: {}}
+  - {name: cached, ` + module + `: {}}
+  - {name: awkward, ` + module + `: {verify: "{{ lookup('env', 'AWKWARD') }}"}, ignore_errors: true}`
+
+// operations counts the commands and transfers in the -vvv output of the task with this name.
+func operations(o outcome, task string) int {
+	_, rest, _ := strings.Cut(o.output, "TASK ["+task+"]")
+	own, _, _ := strings.Cut(rest, "TASK [")
+	return strings.Count(own, "SSH: EXEC")
+}
+
+func TestACachedTaskIsOneOperationWithEveryBecomeMethod(t *testing.T) {
+	su := []string{"ANSIBLE_BECOME_METHOD=su"}
+	onVersions(t, func(t *testing.T, version string) {
+		h := node(t, "node")
+		c := installed(t, version, h).with("AWKWARD=" + awkward)
+		for _, way := range []struct {
+			name, setUp string
+			env         []string
+		}{
+			{name: "sudo with pipelining"},
+			{name: "su with pipelining", env: su},
+			{name: "su", env: append(su, "ANSIBLE_PIPELINING=false")},
+			{"sudo with requiretty", "echo Defaults requiretty >/etc/sudoers.d/tty", []string{"ANSIBLE_PIPELINING=false"}},
+		} {
+			t.Run(way.name, func(t *testing.T) {
+				h := h.For(t)
+				h.Sh("rm -rf " + cache + " " + bootFile + "\n" + way.setUp)
+				o := c.in(t).with(way.env...).play(thrice, "-vvv", "-e", "ansible_become_password="+lab.RootPassword).succeeded()
+
+				assert.Equal(t, []string{"upload"}, o.changes())
+				assert.Equal(t, 1, operations(o, "cached"))
+				assert.Contains(t, o.result("awkward", "node").Msg, awkward)
+				assert.Equal(t, "700 root\n700 root", h.Sh("stat -c '%a %U' "+cache+" "+cache+"/*"))
+				assert.Empty(t, h.Sh("ls -A /home/"+lab.User+"/.ansible/tmp"))
+			})
+		}
+	}, oldest, newest)
+}
+
+func TestTaskKeywords(t *testing.T) {
+	onVersions(t, func(t *testing.T, version string) {
+		h, other := lab.Node(t), node(t, "other")
+		// The wrapper shows what a package manager is given.
+		h.Sh(`mv /usr/bin/apt-get /usr/bin/apt-get.real`)
+		h.WriteFile("/usr/bin/apt-get", "#!/bin/sh\necho \"$http_proxy\" >/run/proxy\nexec /usr/bin/apt-get.real \"$@\"\n")
+		h.Sh("echo Defaults logfile=/run/sudo.log, loglinelen=0 >/etc/sudoers.d/log")
+
+		o := installed(t, version, h, other).with("ANSIBLE_PIPELINING=false").play(`
+tasks:
+  - name: environment
+    `+module+`: {kube_proxy_mode: nftables, kubeadm_ignore_preflight_errors: [public]}
+    environment: {http_proxy: "http://proxy.invalid/?a=b c&d"}
+  - name: cached environment
+    `+module+`: {kube_proxy_mode: iptables, kubeadm_ignore_preflight_errors: [public]}
+    environment: {http_proxy: "http://proxy.invalid/?e=f g&h"}
+  - name: no_log
+    `+module+`: {kubeadm_ignore_preflight_errors: [sec-ret]}
+    no_log: true
+    register: hidden
+  - assert: {that: "hidden.ignore_preflight_errors | length == 1", quiet: true}
+  - name: large
+    `+module+`: {kubeadm_ignore_preflight_errors: "{{ range(900) | map('string') | map('regex_replace', '^', 'x' * 200) | list }}"}
+  - name: delegated loop
+    `+module+`: {kube_proxy_mode: "{{ item }}"}
+    loop: [nftables, nftables]
+    delegate_to: other
+  - name: omitted
+    `+module+`: {kube_proxy_mode: "{{ omit }}", kube_version: 1.34}
+`, "--limit", "node", "-vvv").succeeded()
+
+		assert.Equal(t, "http://proxy.invalid/?e=f g&h", h.Sh("cat /run/proxy"))
+		assert.NotContains(t, o.output, "sec-ret")
+		assert.Contains(t, h.ReadFile("/run/sudo.log"), "public")
+		assert.NotContains(t, h.ReadFile("/run/sudo.log"), "sec-ret")
+		assert.Len(t, o.result("large", "node").IgnorePreflightErrors, 900)
+
+		var loop struct{ Results []lab.Result }
+		o.decode("delegated loop", "node", &loop)
+		require.Len(t, loop.Results, 2)
+		assert.Equal(t, []bool{true, false}, []bool{loop.Results[0].Changed, loop.Results[1].Changed})
+		assert.Equal(t, "nftables", other.Check(nil).ProxyMode)
+	}, oldest, newest)
+}
+
+func TestAsync(t *testing.T) {
+	onVersions(t, func(t *testing.T, version string) {
+		h := lab.Node(t, lab.With("python"))
+		o := installed(t, version, h).play(`
+tasks:
+  - {name: check, ` + module + `: {}, async: 120, poll: 1, check_mode: true}
+  - {name: job, ` + module + `: {}, async: 120, poll: 1}
+  - {name: after, ` + module + `: {}}
+  - {name: reset, ` + module + `: {state: absent}, async: 120, poll: 1}`).succeeded()
+
+		assert.Equal(t, []string{"check", "job", "reset"}, o.changes())
+		assert.True(t, o.result("job", "node").Ready)
+		assert.False(t, exists(h, cache))
+		assert.False(t, exists(h, bootFile))
+	}, oldest, newest)
+}
+
+func TestTheCache(t *testing.T) {
+	t.Parallel()
+	h := node(t, "node")
+	c := installed(t, newest, h)
+	const planted = "#!/bin/sh\ntouch /run/planted\n"
+
+	before := h.Fingerprint()
+	assert.Len(t, c.adHoc(module, "", "--check").succeeded().changes(), 1)
+	require.Equal(t, before, h.Fingerprint(), "check mode left something")
+
+	h.Sh("mkdir -m 700 " + cache + " && touch " + cache + "/older-version")
+	c.adHoc(module, "").succeeded()
+	digest := h.Sh("ls " + cache)
+	require.Equal(t, digest+"  -", h.Sh("cat "+cache+"/* | sha256sum"), "an older version stayed")
+	binary := cache + "/" + digest
+
+	t.Run("replaces a changed binary without running it", func(t *testing.T) {
+		h := h.For(t)
+		h.WriteFile(binary, planted)
+		assert.True(t, c.in(t).adHoc(module, "").succeeded().result("", "node").Ready)
+		assert.Equal(t, digest+"  -", h.Sh("sha256sum <"+binary))
+		assert.False(t, exists(h, "/run/planted"))
+	})
+
+	for name, spoil := range map[string]string{
+		"is open to others":    "chmod 777 " + cache,
+		"belongs to another":   "chown " + lab.User + " " + cache,
+		"is a link to another": "mv " + cache + " /opt/elsewhere; ln -s /opt/elsewhere " + cache,
+	} {
+		t.Run("is not used if it "+name, func(t *testing.T) {
+			h := h.For(t)
+			h.Sh("rm -rf " + cache + " /opt/elsewhere; mkdir -m 700 " + cache + "; " + spoil)
+			o := c.in(t).adHoc(module, "").succeeded()
+			assert.Contains(t, o.prose(), cache+" is not a folder of mode 0700")
+			assert.Empty(t, h.Sh("ls "+cache+"/"))
+			h.Sh("rm -r " + cache)
+		})
+	}
+
+	t.Run("stays after a reset that is only checked or is refused", func(t *testing.T) {
+		h, c := h.For(t), c.in(t)
+		c.adHoc(module, "").succeeded()
+		c.adHoc(module, "state=absent", "--check").succeeded()
+		runKubeProxy(t, h, "iptables")
+		c.adHoc(module, "state=absent").failed("node_in_use")
+		assert.True(t, exists(h, binary))
+
+		c.adHoc(module, "state=' Absent' force=yes").succeeded()
+		assert.False(t, exists(h, cache))
+	})
+}
+
+func TestHostsThatCannotRunIt(t *testing.T) {
+	t.Parallel()
+	const noexecHome = "mount -t tmpfs -o noexec,uid=ops tmpfs /home/ops/.ansible"
+	const noexecCache = "mount -t tmpfs -o noexec,mode=755 tmpfs /var/cache"
+	setUps := map[string]string{
+		"home": noexecHome, "cache": noexecCache, "both": noexecHome + ";" + noexecCache,
+		"read-only": "mount -t tmpfs -o ro tmpfs /var/cache", "riscv": "true", "user": "true",
+	}
+	hosts := map[string]*lab.Host{}
+	var all []*lab.Host
+	for name, setUp := range setUps {
+		h := node(t, name)
+		h.Sh("mkdir -p /home/ops/.ansible; chown ops /home/ops/.ansible;" + strings.ReplaceAll(setUp, "uid=ops", "uid=$(id -u ops)"))
+		hosts[name], all = h, append(all, h)
+	}
+	setMachine(hosts["riscv"], "riscv64")
+	c := installed(t, newest, all...).grouped("user ansible_become=false")
+
+	o := c.adHoc(module, "").failed()
+	assert.Equal(t, map[string]string{
+		"home": "changed", "cache": "changed", "read-only": "changed", "both": "failed", "riscv": "failed", "user": "failed",
+	}, o.statuses(""))
+	assert.Contains(t, o.result("", "both").Msg, "noexec")
+	assert.Contains(t, o.result("", "both").Msg, "ansible_remote_tmp")
+	assert.Contains(t, o.result("", "riscv").Msg, "no binary for the architecture 'riscv64'")
+	assert.Contains(t, o.result("", "user").Msg, "become: true")
+	assert.NotContains(t, o.prose(), "is not a folder of mode 0700")
+	assert.Empty(t, hosts["cache"].Sh("find /var/cache -type f"))
+
+	c.write(filepath.Join(c.collection(), "bin/kube_netprep-amd64"), "damaged")
+	c.adHoc(module, "", "--limit", "cache").failed("does not match its checksum")
+}

@@ -1,0 +1,5 @@
+//go:build !full
+
+package tests_test
+
+const full = false

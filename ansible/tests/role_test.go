@@ -1,0 +1,161 @@
+package tests_test
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"kube_netprep/molecule/lab"
+)
+
+func TestVariablesAndDecisions(t *testing.T) {
+	t.Parallel()
+	sh(t, filepath.Join(lab.Tool(t, "dev"), "pytest"), "-q", "-p", "no:cacheprovider", "ansible/tests/unit")
+}
+
+func TestTheRoleReadsAKubesprayInventory(t *testing.T) {
+	onVersions(t, func(t *testing.T, version string) {
+		etcd := node(t, "etcd1")
+		before := etcd.Fingerprint()
+		c := installed(t, version, node(t, "master"), node(t, "worker"), etcd).
+			grouped("[kube_control_plane]\nmaster\n[kube_node]\nworker\n[etcd]\netcd1\n")
+		c.write(filepath.Join(filepath.Dir(c.inventory[1]), "group_vars/k8s_cluster.yml"), `
+wanted: NFTables
+kube_proxy_mode: "{{ wanted }}"
+kube_version: "1.{{ 30 + 3 }}.1"
+kube_network_plugin: flannel
+kube_proxy_scheduler: "{{ omit }}"
+kube_proxy_remove: "false"
+kube_apiserver_port: "6443"
+kube_vip_enabled: true
+kube_vip_lb_enable: true
+kube_vip_address:
+kubeadm_ignore_preflight_errors: [NumCPU]
+kube_netprep_options:
+  kube_apiserver_node_port_range: "{{ 31000 }}-31999"
+`)
+		o := c.playbook("kube_netprep.node.prepare").failed()
+
+		// This kernel has no IPVS, which kube-vip needs on the control plane alone.
+		assert.Equal(t, map[string]string{"master": "failed", "worker": "changed", "etcd1": "skipped"}, o.statuses(prepareTask))
+		assert.Equal(t, []string{"kube-vip"}, o.result(prepareTask, "master").IPVSUsers)
+		worker := o.result(prepareTask, "worker")
+		assert.Equal(t, "nftables", worker.ProxyMode)
+		assert.Equal(t, []string{"NumCPU"}, worker.IgnorePreflightErrors)
+		assert.Contains(t, worker.Need("net.ipv4.ip_local_reserved_ports").Value, "31000-31999")
+		assert.Equal(t, before, etcd.Fingerprint())
+	}, oldest, newest)
+}
+
+func TestTheRoleSetsFactsThatAreNotCached(t *testing.T) {
+	t.Parallel()
+	facts := t.TempDir()
+	o := installed(t, newest, node(t, "node")).with("ANSIBLE_CACHE_PLUGIN=jsonfile", "ANSIBLE_CACHE_PLUGIN_CONNECTION="+facts).play(`
+vars: {kube_proxy_mode: iptables, ipvs_required: stale}
+tasks:
+  - import_role: {name: `+module+`}
+  - assert: {that: [kube_netprep_result.ready, ipvs_required is false]}
+  - import_role: {name: `+module+`}
+  - name: end
+    set_fact: {witness: cached, cacheable: true}`, "-vvv").succeeded()
+
+	cached := sh(t, "grep", "-rh", "", facts)
+	assert.Contains(t, cached, "witness")
+	assert.NotContains(t, cached, "ipvs_required")
+
+	_, second, _ := strings.Cut(o.output, "All assertions passed")
+	assert.Equal(t, 1, strings.Count(second, "SSH: EXEC"), "the whole role is one operation")
+}
+
+func TestPreflightSeesAKubeletThatStartedLater(t *testing.T) {
+	t.Parallel()
+	const task = "Look at the host as kubeadm will find it"
+	const preflight = `
+vars: {kubeadm_ignore_preflight_errors: [NumCPU]}
+tasks:
+  - import_role: {name: ` + module + `, tasks_from: preflight}
+  - {name: list, debug: {msg: "{{ kube_netprep_result.ignore_preflight_errors | join(',') }}"}}`
+	h := node(t, "node")
+	c := installed(t, newest, h)
+
+	before := h.Fingerprint()
+	o := c.play(preflight, "--diff").succeeded()
+	assert.Equal(t, "NumCPU", o.result("list", "node").Msg)
+	assert.False(t, o.result(task, "node").Ready)
+	assert.Empty(t, o.changes())
+	assert.Equal(t, before, h.Fingerprint())
+
+	h.MustApply(nil)
+	h.Sh(`cp /usr/bin/socat /opt/lab/kubelet; /opt/lab/kubelet TCP-LISTEN:10250,fork /dev/null >/dev/null 2>&1 &
+		until ss -Hltn sport 10250 | grep -q .; do sleep 0.05; done`)
+	before = h.Fingerprint()
+	o = c.play(preflight).succeeded()
+	assert.Equal(t, "NumCPU,Port-10250", o.result("list", "node").Msg)
+	assert.True(t, o.result(task, "node").Ready)
+	assert.Empty(t, o.changes())
+	assert.Equal(t, before, h.Fingerprint())
+}
+
+func TestOursAndKubespraysTasksAlternate(t *testing.T) {
+	t.Parallel()
+	h := lab.Node(t, lab.With("python"))
+	h.Sh("touch /etc/sysctl.conf; ln -s ../sysctl.conf /etc/sysctl.d/99-sysctl.conf")
+	c := installed(t, newest, h)
+	c.bin = lab.Tool(t, "collections")
+	stock := filepath.Join(repo, "ansible/tests/testdata/tasks/stock.yml")
+	ours := "import_role: {name: " + module + "}"
+	round := `
+vars: {kube_proxy_mode: iptables, kube_network_plugin: flannel, kube_apiserver_node_port_range: 30000-32767}
+tasks:
+  - import_tasks: ` + stock + `
+  - ` + ours
+
+	assert.Greater(t, len(c.play(round).succeeded().changes()), 3)
+	settled := h.Fingerprint()
+	o := c.play(round).succeeded()
+	assert.Empty(t, o.changes())
+	assert.Empty(t, o.result(prepareTask, "node").Warnings)
+	assert.Equal(t, settled, h.Fingerprint())
+}
+
+// corpusHost is a line of the corpus, and the options that the role makes of it.
+type corpusHost struct {
+	Source    string
+	Options   lab.Args
+	IPVSUsers []string `json:"ipvs_users"`
+	Kubespray struct {
+		Mode     string `json:"kube_proxy_mode"`
+		Deployed bool   `json:"kube_proxy_deployed"`
+	}
+}
+
+func TestModesAgreeWithTheCorpusOfKubesprayInventories(t *testing.T) {
+	t.Parallel()
+	corpus := filepath.Join(repo, "../shared/data/kubespray-inventories.jsonl")
+	if _, err := try("test", "-f", corpus); err != nil {
+		t.Skip("the corpus is not part of the project")
+	}
+	h := node(t, "node")
+	mapped := sh(t, filepath.Join(lab.Tool(t, "ansible-"+newest), "python"), "-B", "ansible/tests/testdata/map_inventories.py", corpus)
+	require.Len(t, strings.Split(mapped, "\n"), len(strings.Split(sh(t, "cat", corpus), "\n")))
+
+	for line := range strings.Lines(mapped) {
+		var host corpusHost
+		require.NoError(t, json.Unmarshal([]byte(line), &host))
+		if host.Options == nil {
+			assert.Empty(t, host.IPVSUsers, host.Source)
+			continue
+		}
+		want := "none"
+		if host.Kubespray.Deployed {
+			want = host.Kubespray.Mode
+		}
+		result := h.Check(host.Options)
+		assert.Equal(t, want, result.ProxyMode, "%s: %s", host.Source, result.Msg)
+		assert.ElementsMatch(t, host.IPVSUsers, result.IPVSUsers, host.Source)
+	}
+}

@@ -1,0 +1,108 @@
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+from plugin_utils import kubespray
+
+ROOT = Path(__file__).parents[3]
+GROUPS = {"k8s_cluster": [], "kube_control_plane": [], "kube_node": [], "etcd": []}
+
+
+def options(variables, group_names=("kube_control_plane",), mode=""):
+    return kubespray.module_options(variables, GROUPS, group_names, mode)
+
+
+def test_the_variables_are_those_of_the_schema_and_the_argument_specs():
+    schema = json.loads((ROOT / "schemas/options.json").read_text())
+    assert set(kubespray.OPTIONS) == {name for name, rule in schema["properties"].items() if rule.get("x-kubespray")}
+    specs = yaml.safe_load((ROOT / "ansible/roles/kube_netprep/meta/argument_specs.yml").read_text())
+    assert set(specs["argument_specs"]["main"]["options"]) == kubespray.VARIABLES
+
+
+def test_only_kubesprays_own_names_are_read_and_the_mapping_wins():
+    variables = {"force": True, "kube_version": "1.31", "metallb_enabled": "yes"}
+    variables["kube_netprep_options"] = {"kube_version": "1.33", "verify": "never"}
+    assert options(variables) == {"kube_version": "1.33", "metallb_enabled": "yes", "verify": "never"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "mode"),
+    [
+        ({}, "auto"),
+        ({"kube_proxy_mode": " IPVS "}, "ipvs"),
+        ({"kube_proxy_mode": None}, "auto"),
+        ({"kube_proxy_remove": "false"}, "auto"),
+        ({"kube_proxy_remove": "false", "kube_proxy_deployed": False}, "none"),
+        ({"kube_proxy_remove": True, "kube_proxy_deployed": "True"}, "auto"),
+        ({"kube_network_plugin": "calico", "calico_bpf_enabled": True}, "none"),
+        ({"kube_network_plugin": "calico", "calico_bpf_enabled": True, "kube_proxy_deployed": True}, "auto"),
+        ({"kube_network_plugin": "flannel", "calico_bpf_enabled": True}, "auto"),
+        ({"kube_network_plugin": "cilium", "cilium_kube_proxy_replacement": "strict"}, "none"),
+        ({"kube_network_plugin": "cilium", "cilium_kube_proxy_replacement": "partial"}, "auto"),
+        ({"kube_network_plugin": "kube-router", "kube_router_run_service_proxy": "yes"}, "none"),
+    ],
+)
+def test_requested_mode(variables, mode):
+    assert kubespray.requested_mode(options(variables)) == mode
+
+
+@pytest.mark.parametrize(
+    ("plugin", "variables", "tunnels"),
+    [
+        ("calico", {}, None),
+        ("calico", {"flannel_backend_type": "wireguard"}, None),
+        ("calico", {"calico_vxlan_mode": "Never"}, []),
+        ("calico", {"calico_vxlan_mode": "Never", "ipv6_stack": True}, ["vxlan"]),
+        ("calico", {"calico_vxlan_mode": "Never", "calico_ipip_mode": "CrossSubnet"}, ["ipip"]),
+        ("calico", {"calico_wireguard_enabled": "yes"}, ["vxlan", "wireguard"]),
+        ("flannel", {"flannel_backend_type": "host-gw"}, []),
+        ("canal", {"flannel_backend_type": "wireguard"}, ["wireguard"]),
+        ("cilium", {"cilium_tunnel_mode": "disabled", "cilium_encryption_type": "wireguard"}, []),
+        ("cilium", {"cilium_encryption_enabled": True, "cilium_encryption_type": "wireguard"}, ["vxlan", "wireguard"]),
+        ("kube-ovn", {"kube_ovn_tunnel_type": "vxlan"}, ["vxlan"]),
+        ("flannel", {"flannel_backend_type": "vxlan", "kube_netprep_options": {"network_tunnels": []}}, []),
+    ],
+)
+def test_tunnels(plugin, variables, tunnels):
+    assert options({"kube_network_plugin": plugin, **variables}).get("network_tunnels") == tunnels
+
+
+def test_dual_stack():
+    variables = {"enable_dual_stack_networks": True, "kube_pods_subnet": "10.1.0.0/16"}
+    variables |= {"kube_pods_subnet_ipv6": "fd00:1::/64", "kube_service_addresses_ipv6": "fd00:2::/112"}
+    assert options(variables) == {
+        "ipv6_stack": True,
+        "kube_pods_subnet": ["10.1.0.0/16", "fd00:1::/64"],
+        "kube_service_addresses": ["fd00:2::/112"],
+    }
+    assert options({**variables, "ipv6_stack": False})["ipv6_stack"] is False
+
+
+def test_ipvs_modules_are_added_in_that_mode_alone():
+    variables = {"kube_proxy_ipvs_modules": ["ip_vs_sh"], "kube_netprep_options": {"additional_modules": "sctp"}}
+    assert options(variables, mode="ipvs")["additional_modules"] == ["sctp", "ip_vs_sh"]
+    assert options(variables, mode="nftables")["additional_modules"] == "sctp"
+    assert options({**variables, "kube_proxy_deployed": False}, mode="ipvs")["additional_modules"] == "sctp"
+
+
+def test_kube_vip_runs_on_the_control_plane_if_there_is_one():
+    variables = {"kube_vip_enabled": True, "kube_vip_lb_enable": True}
+    assert options(variables) == variables
+    assert options(variables, group_names=["kube_node"]) == {}
+    assert kubespray.module_options(variables, {"all": []}, []) == variables
+
+
+@pytest.mark.parametrize(
+    ("groups", "group_names", "member"),
+    [
+        (["all"], [], True),
+        (["etcd", "k8s_cluster"], ["etcd"], False),
+        (["etcd", "kube_node"], ["etcd"], False),
+        (["etcd", "kube_control_plane"], ["etcd"], False),
+        (["k8s_cluster", "calico_rr"], ["calico_rr"], True),
+        (["kube_control_plane", "workers"], ["workers"], True),
+    ],
+)
+def test_membership(groups, group_names, member):
+    assert kubespray.in_cluster(dict.fromkeys(groups, ()), group_names) is member
