@@ -67,8 +67,8 @@ func New(files map[string]string) Config {
 
 // With returns the configuration as it would be with OwnFile holding this.
 func (c Config) With(ownContent string) Config {
-	others := slices.DeleteFunc(slices.Clone(c.Files), func(f File) bool { return f.Path == OwnFile })
-	c.Files = append(others, File{OwnFile, Parse(OwnFile, ownContent)})
+	c.Files = slices.DeleteFunc(slices.Clone(c.Files), func(f File) bool { return f.Path == OwnFile })
+	c.Files = append(c.Files, File{OwnFile, Parse(OwnFile, ownContent)})
 	return c
 }
 

@@ -119,7 +119,7 @@ func randomDirective(random *rand.Rand) string {
 		"install "+pattern+" /bin/true", "install "+name+" /bin/false # hardening", "install "+name,
 		"install "+name+" /sbin/modprobe --ignore-install "+name+" $CMDLINE_OPTS",
 		"alias "+pattern+" off", "alias "+name+" "+name+" ", "alias "+name,
-		"softdep "+name+" pre: veth ", "softdep "+name+" veth",
+		"softdep "+name+pick(random, " pre: veth", " post: veth", " veth", " pre:")+" \ninstall "+name+" /bin/true",
 		"options "+name+" a=1", "remove "+name+" /bin/true", "Blacklist "+name)
 	line = strings.Replace(line, " ", pick(random, " ", " ", "\t", "  ", " \\\n  "), 1)
 	return pick(random, "", "", "", "", "", " ", "\t", "#", " # ", "\ufeff", "# note \\\n") + line
