@@ -173,11 +173,17 @@ func (p *sysctlPlan) restore(retired []node.RecordedSysctl) {
 		}
 	}
 	for _, record := range retired {
-		// While forwarding stays on, the default route still depends on accept_ra.
-		if value, restorable := p.valueWithoutUs(record); restorable && guardsRoute(record) && p.outcome(policy.ForwardIPv6) == "0" {
+		if value, restorable := p.valueWithoutUs(record); restorable && guardsRoute(record) && !p.leavesIPv6ForwardingOn() {
 			p.aim(record.Name, value, restoreOrder)
 		}
 	}
+}
+
+// leavesIPv6ForwardingOn reports whether what we switched on stays on, so that the default route still depends on our accept_ra.
+func (p *sysctlPlan) leavesIPv6ForwardingOn() bool {
+	record := p.facts.State.Sysctl(policy.ForwardIPv6)
+	wasOff := record != nil && (record.Original == nil || *record.Original == "0")
+	return wasOff && p.outcome(policy.ForwardIPv6) != "0"
 }
 
 // valueWithoutUs is what a key goes back to, if it is still ours.
