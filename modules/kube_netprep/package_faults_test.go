@@ -42,6 +42,12 @@ func packageHoldLock(h *lab.Host) string {
 	return h.Sh("apt-get -y install /srv/slow/slow-1-1.deb >/dev/null 2>&1 & echo $!; timeout 60 sh -c 'until test -e /run/begun; do sleep 0.05; done'")
 }
 
+// packageReplaceNFTables offers p in place of Debian's nftables.
+func packageReplaceNFTables(h *lab.Host, p repotest.Package) {
+	p.Name, p.Version, p.Tree = "nftables", "1-1", "/tmp/tree"
+	h.Sh("install -D /bin/true /tmp/tree/usr/sbin/nft; rm /srv/debian/nftables_* /var/lib/apt/lists/_srv*\n" + repotest.Deb.Publish("/srv/debian", p))
+}
+
 func TestAHeldDpkgLockIsAwaitedAndThenNamed(t *testing.T) {
 	t.Parallel()
 	h := lab.Node(t)
@@ -175,11 +181,7 @@ func TestAPackageThatIsNotOnOfferIsToldInEnglish(t *testing.T) {
 func TestARunKilledWhileDpkgUnpacksIsFinishedByTheNext(t *testing.T) {
 	t.Parallel()
 	h := lab.Node(t)
-	h.Sh("mkdir -p /tmp/tree/usr/sbin; cp /bin/true /tmp/tree/usr/sbin/nft; rm /srv/debian/nftables_* /var/lib/apt/lists/_srv*\n" +
-		repotest.Deb.Publish("/srv/debian", repotest.Package{
-			Name: "nftables", Version: "1-1", Tree: "/tmp/tree",
-			Before: "kill -KILL $(cat /run/module.pid); sleep 1; echo going on",
-		}))
+	packageReplaceNFTables(h, repotest.Package{Before: "kill -KILL $(cat /run/module.pid); sleep 1; echo going on"})
 
 	out, err := h.ModuleCommand(packageArgs, "sh", "-c", `echo $$ >/run/module.pid; exec "$@"`, "sh").Output()
 	require.Error(t, err)
@@ -188,4 +190,17 @@ func TestARunKilledWhileDpkgUnpacksIsFinishedByTheNext(t *testing.T) {
 	assert.True(t, h.MustApply(packageArgs).Ready)
 	h.Sh("apt-get -o DPkg::Lock::Timeout=60 install")
 	assert.Equal(t, "installed", h.Sh(`dpkg --audit; dpkg-query --show --showformat '${db:Status-Status}' nftables`))
+}
+
+func TestAHalfDoneInstallIsAChange(t *testing.T) {
+	t.Parallel()
+	h := lab.Node(t)
+	packageReplaceNFTables(h, repotest.Package{Requires: []string{"libnftnl11"}, Before: "echo the script gave up; exit 1"})
+
+	r := h.Apply(packageArgs)
+
+	require.Equal(t, []string{"package_failed"}, r.Codes("error"), r.Raw)
+	assert.Contains(t, r.Finding("package_failed").Message, "the script gave up")
+	assert.Contains(t, h.Sh("dpkg-query --show libnftnl11"), "libnftnl11")
+	assert.True(t, r.Changed)
 }

@@ -245,7 +245,7 @@ const installerVariable = "INSTALLER"
 
 // installerProcess calls Install in a process of its own.
 func installerProcess(manager, name string, wrapper ...string) *exec.Cmd {
-	argv := append(wrapper, os.Args[0])
+	argv := slices.Concat(wrapper, os.Args[:1])
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = append(os.Environ(), installerVariable+"="+manager+" "+name)
 	return cmd
