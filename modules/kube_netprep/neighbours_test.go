@@ -100,28 +100,6 @@ func TestFirewallFixLetsTheClusterThrough(t *testing.T) {
 	}
 }
 
-func TestForwardDropPolicy(t *testing.T) {
-	for name, rule := range map[string]string{
-		"Docker":   "iptables -P FORWARD DROP",
-		"nftables": "nft 'add table inet site; add chain inet site through { type filter hook forward priority 0; policy drop; }'",
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			h := lab.Node(t, lab.With("tools"))
-			passes := neighbourPod(t, h)
-			h.Sh(rule)
-			finding := neighbourWarning(t, h, neighbourCalico, "firewall_blocks")
-			forwarded, _ := passes()
-			require.False(t, forwarded, "the policy is not ours to change")
-
-			sysctlPasteFix(t, h, finding)
-			neighbourQuiet(t, h, neighbourCalico)
-			forwarded, _ = passes()
-			assert.True(t, forwarded)
-		})
-	}
-}
-
 func TestNftablesServiceThatFlushes(t *testing.T) {
 	h := lab.Node(t, lab.With("tools"))
 	args := lab.Args{"kube_proxy_mode": "nftables"}

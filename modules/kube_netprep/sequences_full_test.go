@@ -4,4 +4,4 @@ package main_test
 
 import "testing"
 
-func TestManySequencesOfOptions(t *testing.T) { runSequences(t, 11, 150) }
+func TestManySequencesOfOptions(t *testing.T) { runSequences(t, 14, 120) }

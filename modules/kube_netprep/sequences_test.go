@@ -152,4 +152,4 @@ func runSequences(t *testing.T, firstSeed, lastSeed uint64) {
 	}
 }
 
-func TestSequencesOfOptions(t *testing.T) { runSequences(t, 1, 10) }
+func TestSequencesOfOptions(t *testing.T) { runSequences(t, 1, 13) }
