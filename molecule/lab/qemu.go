@@ -153,7 +153,7 @@ func (m *Machine) saveState(path string) error {
 // accelerator is kvm only where the kernel is seen to boot on it: nested and paravirtual hosts
 // offer a /dev/kvm that cannot run a stock kernel.
 func accelerator(bootDir string) (string, error) {
-	if _, err := os.Stat("/dev/kvm"); err != nil {
+	if _, err := os.Stat("/dev/kvm"); os.IsNotExist(err) {
 		return "tcg", nil
 	}
 	host, err := output(exec.Command("uname", "-a"))

@@ -24,7 +24,7 @@ func fakeBuiltin(h *lab.Host, module string) (mend func()) {
 	}
 }
 
-var blamedModule = regexp.MustCompile(`\(module (\w+)\)`)
+var blamedModule = regexp.MustCompile(`That step uses (\w+) `)
 
 func TestVerificationNamesWhatTheKernelLacks(t *testing.T) {
 	t.Parallel()
@@ -49,11 +49,12 @@ func TestVerificationNamesWhatTheKernelLacks(t *testing.T) {
 				require.Equal(t, []string{"verify_failed"}, first.Codes("error"), first.Msg)
 				assert.True(t, first.Failed && !first.Ready && !first.Verified)
 				finding := first.Finding("verify_failed")
-				blame := blamedModule.FindStringSubmatchIndex(finding.Message)
+				blame := blamedModule.FindStringSubmatch(finding.Message)
 				require.NotNil(t, blame, finding.Message)
-				step, module := finding.Message[:blame[0]], finding.Message[blame[2]:blame[3]]
+				module := blame[1]
 				require.Contains(t, broken, module, finding.Message)
-				assert.Contains(t, step, steps[module])
+				assert.Contains(t, finding.Subject, steps[module])
+				assert.Contains(t, finding.Message, finding.Subject)
 
 				retry := h.Apply(args)
 				assert.True(t, retry.Failed && !retry.Ready && !retry.Changed, retry.Msg)
