@@ -14,16 +14,16 @@ import (
 
 const netfilterLoaded = "cut -d' ' -f1 /proc/modules | sort"
 
-// netfilterProbe prepares a host and then runs the packet test alone, and requires that it neither loads a module nor
-// asks for one.
+// netfilterProbe prepares a host and then runs the packet test alone, and requires that it asks the kernel for no module.
 func netfilterProbe(t *testing.T, h *lab.Host, args lab.Args) {
 	h.MustApply(args.With(lab.Args{"verify": "never"}))
-	h.WriteFile("/run/spy", "#!/bin/sh\necho \"$*\" >>/run/asked\nexit 1\n")
-	h.Sh("cp /run/spy /usr/local/sbin/spy; : >/run/asked; sysctl -q kernel.modprobe=/usr/local/sbin/spy")
+	h.WriteFile("/usr/local/sbin/spy", "#!/bin/sh\necho \"$*\" >>/run/asked\nexit 1\n")
+	h.Sh(": >/run/asked; sysctl -q kernel.modprobe=/usr/local/sbin/spy")
 	result := h.Apply(args.With(lab.Args{"verify": "always"}))
-	asked := h.Sh("sysctl -q kernel.modprobe=/sbin/modprobe; cat /run/asked")
+	// The request for an unknown kind of link shows that the spy hears requests.
+	asked := h.Sh("! ip link add type unheard; sysctl -q kernel.modprobe=/sbin/modprobe; cat /run/asked")
 	assert.True(t, result.Verified, "%v: %s", args, result.Msg)
-	assert.Empty(t, asked, "%v", args)
+	assert.Equal(t, "-q -- rtnl-link-unheard", asked, "%v", args)
 }
 
 func TestThePacketTestAsksForNoModule(t *testing.T) {
