@@ -43,6 +43,8 @@ mistyped kube_network_plugin=calcio`)
 			failed("6 hosts: 1 ready, 1 drifted, 3 blocked, 1 unreachable.", "Can this cluster move to nftables? no", "nftables on blocked")
 		assert.Equal(t, before, fingerprints())
 		assert.Empty(t, o.changes())
+		verdicts := o.statuses("Fail if the host is unreachable, is blocked or has drifted")
+		assert.Equal(t, []string{"skipped", "failed", "failed"}, []string{verdicts["ready"], verdicts["drifted"], verdicts["gone"]})
 		assert.Regexp(t, `\nready +ready +Debian .* iptables +iptables nftables +0\n`, o.output)
 		assert.NotContains(t, o.output, "\x1b")
 		assert.Equal(t, map[string]any{

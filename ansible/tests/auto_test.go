@@ -57,16 +57,16 @@ func requireMode(t *testing.T, o outcome, mode string, hosts ...string) {
 
 func TestAutoDecidesOnceUnderSerial(t *testing.T) {
 	onVersions(t, func(t *testing.T, version string) {
-		last := node(t, "d")
+		last := node(t, "a")
 		imitateEnterpriseLinux(t, last)
-		c := installed(t, version, node(t, "a"), node(t, "b"), node(t, "c"), last)
+		c := installed(t, version, last, node(t, "b"), node(t, "c"), node(t, "d"))
 
-		o := c.play("serial: [2, 1]"+roleAndMode, "--tags", "network").succeeded()
+		o := c.play("serial: [2, 1]\norder: reverse_sorted"+roleAndMode, "--tags", "network").succeeded()
 		requireMode(t, o, "nftables", "a", "b", "c", "d")
 		assert.ElementsMatch(t, []string{"a", "b", "c", "d"}, lookedAt(o))
 
-		first := o.result(prepareTask, "a")
-		assert.Contains(t, first.ProxyModeReason, "d would pick it alone")
+		first := o.result(prepareTask, "d")
+		assert.Contains(t, first.ProxyModeReason, "and a would pick it alone")
 		assert.Equal(t, []string{"mode_needs_config"}, first.Codes("warning"))
 		assert.Contains(t, o.prose(), "[WARNING]: mode_needs_config: auto chose nftables")
 	}, oldest, newest)

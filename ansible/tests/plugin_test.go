@@ -123,7 +123,6 @@ func TestTheCache(t *testing.T) {
 	t.Parallel()
 	h := node(t, "node")
 	c := installed(t, newest, h)
-	const planted = "#!/bin/sh\ntouch /run/planted\n"
 
 	before := h.Fingerprint()
 	assert.Len(t, c.adHoc(module, "", "--check").succeeded().changes(), 1)
@@ -135,13 +134,19 @@ func TestTheCache(t *testing.T) {
 	require.Equal(t, digest+"  -", h.Sh("cat "+cache+"/* | sha256sum"), "an older version stayed")
 	binary := cache + "/" + digest
 
-	t.Run("replaces a changed binary without running it", func(t *testing.T) {
-		h := h.For(t)
-		h.WriteFile(binary, planted)
-		assert.True(t, c.in(t).adHoc(module, "").succeeded().result("", "node").Ready)
-		assert.Equal(t, digest+"  -", h.Sh("sha256sum <"+binary))
-		assert.False(t, exists(h, "/run/planted"))
-	})
+	for name, tamper := range map[string]string{
+		"was replaced": "printf '#!/bin/sh\\ntouch /run/planted' >" + binary,
+		"has other bytes, but its size and date": "touch -r " + binary + " /run/date; printf XXXX | dd conv=notrunc of=" + binary +
+			"; touch -r /run/date " + binary,
+	} {
+		t.Run("does not run a binary that "+name, func(t *testing.T) {
+			h := h.For(t)
+			h.Sh(tamper)
+			assert.True(t, c.in(t).adHoc(module, "").succeeded().result("", "node").Ready)
+			assert.Equal(t, digest+"  -", h.Sh("sha256sum <"+binary))
+			assert.False(t, exists(h, "/run/planted"))
+		})
+	}
 
 	for name, spoil := range map[string]string{
 		"is open to others":    "chmod 777 " + cache,
@@ -150,10 +155,14 @@ func TestTheCache(t *testing.T) {
 	} {
 		t.Run("is not used if it "+name, func(t *testing.T) {
 			h := h.For(t)
+			// Only the folder is at fault: the planted program has the right name and a seal.
 			h.Sh("rm -rf " + cache + " /opt/elsewhere; mkdir -m 700 " + cache + "; " + spoil)
+			h.WriteFile(binary, "#!/bin/sh\ntouch /run/planted\n")
+			h.Sh("stat -c '%a %i %s %z' " + binary + " >" + cache + "/.seal")
 			o := c.in(t).adHoc(module, "").succeeded()
 			assert.Contains(t, o.prose(), cache+" is not a folder of mode 0700")
-			assert.Empty(t, h.Sh("ls "+cache+"/"))
+			assert.False(t, exists(h, "/run/planted"))
+			assert.Contains(t, h.ReadFile(binary), "planted")
 			h.Sh("rm -r " + cache)
 		})
 	}

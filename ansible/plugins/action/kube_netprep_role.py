@@ -91,6 +91,7 @@ class ActionModule(ModuleRunner):
             "reason": reason,
             "notes": cluster.unconfigured(seen, mode),
             "play": self._task.get_play()._uuid,
+            "by": self._vars["inventory_hostname"],
         }
         return {"decision": decision, "warnings": [f"auto chose {mode} without seeing {line}" for line in unseen]}
 
@@ -138,9 +139,8 @@ class ActionModule(ModuleRunner):
             _write(json_file, json.dumps(report, indent=2) + "\n")
         if markdown_file:
             _write(markdown_file, render.markdown(report))
-        passed = not any(report["totals"][status] for status in audit.FAILING)
         totals = {**report["totals"], "can_move_to_nftables": report["nftables"]["answer"]}
-        return {"totals": totals, "passed": passed, "summary": render.summary(report)}
+        return {"totals": totals, "summary": render.summary(report)}
 
     def _options(self, variables: Mapping[str, Any], mode: str = "") -> Options:
         templar = self._templar
@@ -188,11 +188,10 @@ class ActionModule(ModuleRunner):
 
     def _earlier_decision(self) -> Result | None:
         """Return what an earlier batch of this play has decided."""
-        first, batch = self._vars["ansible_play_hosts"][0], self._vars["ansible_play_batch"]
-        if first in batch:
+        decision = self._vars["hostvars"]["localhost"].get("kube_netprep_decision", {})
+        if decision.get("play") != self._task.get_play()._uuid or decision["by"] in self._vars["ansible_play_batch"]:
             return None
-        decision = self._vars["hostvars"][first].get("kube_netprep_cluster", {}).get("decision", {})
-        return dict(decision) if decision.get("play") == self._task.get_play()._uuid else None
+        return dict(decision)
 
 
 def _without_omitted(value: Any) -> Any:

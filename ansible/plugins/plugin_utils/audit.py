@@ -9,7 +9,6 @@ from . import cluster
 from .values import Result
 
 STATUSES = ("ready", "drifted", "blocked", "unreachable", "waived")
-FAILING = ("unreachable", "blocked", "drifted")
 _SEVERITIES = ("error", "warning", "info")
 
 
@@ -63,7 +62,7 @@ def examine(result: Result, asked: str) -> Result:
         "pending": [{"kind": action["kind"], "name": action["name"]} for action in result["actions"]],
         "findings": result["findings"],
     }
-    return {"host": host, "sighting": sighting}
+    return {"host": host, "sighting": sighting, "passed": host["status"] in ("ready", "waived")}
 
 
 def report(registered: Mapping[str, Result]) -> Report:

@@ -15,7 +15,7 @@ from ansible import constants
 from ansible.errors import AnsibleActionFail
 
 # Go's name for each architecture, and what `uname -m` calls it.
-MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 _ELF_MACHINES = {b"\x3e\x00": "amd64", b"\xb7\x00": "arm64"}
 
 # The plugins are at the top of the tarball, and under ansible/ beside the source.
@@ -36,15 +36,15 @@ def at_hand() -> dict[str, Binary]:
         rows = (line.split() for line in (_SHIPPED / "SHA256SUMS").read_text().splitlines())
         return {name.rpartition("-")[2]: Binary(_SHIPPED / name, digest) for digest, name in rows}
     folder, stamp = _build_folder(), _stamp()
-    return {arch: Binary(path, path.suffix[1:]) for arch in MACHINES for path in folder.glob(f"{arch}.{stamp}.*")}
+    return {arch: Binary(path, path.suffix[1:]) for arch in _MACHINES for path in folder.glob(f"{arch}.{stamp}.*")}
 
 
 def for_machine(machine: str) -> Binary:
     """Return the binary for a host whose `uname -m` says this."""
-    arch = next((arch for arch, name in MACHINES.items() if name == machine), None)
+    arch = next((arch for arch, name in _MACHINES.items() if name == machine), None)
     if arch is None:
         raise AnsibleActionFail(
-            f"kube_netprep has no binary for the architecture {machine!r}, only for {' and '.join(MACHINES.values())}. "
+            f"kube_netprep has no binary for the architecture {machine!r}, only for {' and '.join(_MACHINES.values())}. "
             "In a checkout, run `make build` with GOARCH set, and use the module from ansible/library."
         )
     if arch not in at_hand():

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-import string
 from collections.abc import Iterator
 
 from .audit import STATUSES, Answer, Cause, Report
 from .cluster import names
 
 _HEADINGS = ("Host", "Status", "Distribution", "Kernel", "Running", "Viable modes", "Pending")
-_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
+_NO_MARKUP = re.compile(r"-|[0-9]+|[A-Za-z][A-Za-z0-9 ,']*\.?")
 
 
 def text(report: Report) -> str:
@@ -25,7 +24,7 @@ def text(report: Report) -> str:
 
 
 def markdown(report: Report) -> str:
-    rows = [_HEADINGS, ("---",) * len(_HEADINGS), *(tuple(map(_literal, row)) for row in _rows(report))]
+    rows = [_HEADINGS, ("---",) * len(_HEADINGS), *(tuple(map(_cell, row)) for row in _rows(report))]
     lines = ["# kube_netprep audit", "", summary(report), "", *(f"| {' | '.join(row)} |" for row in rows)]
     for question, answer in _questions(report):
         lines += ["", f"## {question}", "", f"**{answer['answer']}**", ""]
@@ -76,8 +75,12 @@ def _line(words: str) -> str:
 def _literal(words: str) -> str:
     """Make a code span, the only Markdown in which renderers find no link, mention, emoji or HTML."""
     line = _line(words)
-    if line == "-" or not _PUNCTUATION.search(line):
+    if _NO_MARKUP.fullmatch(line):
         return line
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
-    # A bar would end a table cell even here, and renderers disagree on how to escape it.
-    return f"{fence} {line.replace('|', chr(0xA6))} {fence}"
+    return f"{fence} {line} {fence}"
+
+
+def _cell(words: str) -> str:
+    # A bar ends a cell even inside a code span, and renderers disagree on how to escape it.
+    return _literal(words.replace("|", "\N{BROKEN BAR}"))

@@ -52,14 +52,14 @@ class ModuleRunner(ActionBase):
 
     def find_machine(self) -> str:
         """Return what `uname -m` says on the host."""
-        done = self._low_level_execute_command(shell.run_cached({}, "true", has_input=False))
+        done = self._low_level_execute_command(shell.run_cached([], "true", has_input=False))
         return shell.report(done["stdout"], shell.MISS) or ""
 
     def upload_binary(self, binary: binaries.Binary) -> str:
         return self._share(self._transfer_file(str(binary.path), self._temporary(_NAME)))
 
     def _run_cached(self, command: str, arguments: str) -> Result:
-        digests = {binaries.MACHINES[arch]: binary.digest for arch, binary in binaries.at_hand().items()}
+        digests = [binary.digest for binary in binaries.at_hand().values()]
         stdin = None
         if self._is_pipelining_enabled("new"):
             command, stdin = shell.piped(command, None), arguments.encode()

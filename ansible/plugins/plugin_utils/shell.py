@@ -7,7 +7,7 @@ In all of them $c is the cache, $d a digest and $m the binary to run.
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 CACHE = "/var/cache/kube_netprep"
 
@@ -21,10 +21,13 @@ _PRIVATE = '[ -O $c ] && [ "$(stat -c %a $c)" = 700 ]'
 
 FORGET = f"c={CACHE}; if {_PRIVATE}; then rm -rf $c; fi"
 
-
-def _intact(path: str) -> str:
-    # On a noexec mount nothing passes -x.
-    return f'[ -x {path} ] && [ "$(sha256sum <{path})" = "$d  -" ]'
+# Hashing the copy for every task would cost as much as running it. It is hashed as it is stored, and
+# sealed with its inode's change time, which any later write moves and no program can set.
+_DESCRIBE = 'stat -c "%a %i %s %z"'
+_SEALED = (
+    "[ -O $c ] && [ -f $c/.seal ] && read -r s <$c/.seal && "
+    f'case $({_DESCRIBE} $c $m) in "700 "*"$s") true;; *) false;; esac'
+)
 
 
 def piped(command: str, arguments: str | None) -> str:
@@ -33,14 +36,14 @@ def piped(command: str, arguments: str | None) -> str:
     return f"{source} | {command} /proc/self/fd/0"
 
 
-def run_cached(digests: Mapping[str, str], command: str, *, has_input: bool) -> str:
-    """Run the cached binary for this machine, or report a miss and the machine."""
-    cases = "".join(f"{machine}) d={digest};; " for machine, digest in digests.items())
+def run_cached(digests: Iterable[str], command: str, *, has_input: bool) -> str:
+    """Run the cached binary if it has one of the digests, or report a miss and the machine."""
     drain = "cat >/dev/null; " if has_input else ""
+    # On a noexec mount nothing passes -x.
     return (
-        f"c={CACHE}; a=$(uname -m); case $a in {cases}*) d=none;; esac; m=$c/$d; "
-        f"if [ -d /proc/self/fd ] && {_PRIVATE} && {_intact('$m')}; "
-        f'then {command}; else {drain}echo; echo "{MISS}$a"; fi'
+        f"c={CACHE}; m=; for d in {' '.join(digests)}; do if [ -x $c/$d ]; then m=$c/$d; fi; done; "
+        f'if [ -n "$m" ] && [ -d /proc/self/fd ] && {_SEALED}; '
+        f'then {command}; else {drain}echo; echo "{MISS}$(uname -m)"; fi'
     )
 
 
@@ -49,7 +52,8 @@ def run_uploaded(upload: str, digest: str, command: str, *, keep: bool) -> str:
     # The digest is taken of the private copy, which the login user can no longer change.
     store = (
         f"mkdir -m 700 $c 2>/dev/null; if {_PRIVATE}; then n=$c/new.$$; "
-        f'if (cp "$m" $n && chmod 700 $n && {_intact("$n")} && mv -f $n $c/$d) 2>/dev/null; then m=$c/$d; '
+        'if (cp "$m" $n && chmod 700 $n && [ -x $n ] && [ "$(sha256sum <$n)" = "$d  -" ] && mv -f $n $c/$d && '
+        f"umask 077 && {_DESCRIBE} $c/$d >$c/.seal) 2>/dev/null; then m=$c/$d; "
         'for o in $c/*; do [ "$o" = $m ] || rm -f "$o"; done; else rm -f $n; fi; '
         f"elif [ -e $c ] && [ -w ${{c%/*}} ]; then echo; echo {UNSAFE}; fi; "
     )

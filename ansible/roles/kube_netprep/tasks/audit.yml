@@ -22,9 +22,10 @@
           kube_netprep_audit: "{{ kube_netprep_report.totals }}"
         aggregate: false
 
-    - name: Fail if a host is unreachable, is blocked or has drifted
-      ansible.builtin.fail:
-        msg: "{{ kube_netprep_report.summary }}"
-      when:
-        - kube_netprep_audit_fail | bool
-        - not kube_netprep_report.passed
+- name: Fail if the host is unreachable, is blocked or has drifted
+  ansible.builtin.fail:
+    msg: "The audit did not pass. {{ kube_netprep_report.summary }}"
+  when:
+    - kube_netprep_audit_fail | bool
+    - kube_netprep_examined is not skipped
+    - not kube_netprep_examined.passed | default(false)

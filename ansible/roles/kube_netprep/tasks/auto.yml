@@ -20,6 +20,14 @@
   ansible.builtin.include_tasks: auto_beyond_play.yml
   when: kube_netprep_cluster.decision.mode is not defined
 
-- name: Set kube_proxy_mode
-  ansible.builtin.set_fact:  # noqa: var-naming[no-role-prefix]
+- name: Keep the decision for later batches  # noqa: run-once[task]
+  ansible.builtin.set_fact:
+    kube_netprep_decision: "{{ kube_netprep_cluster.decision }}"
+  run_once: true
+  delegate_to: localhost
+  delegate_facts: true
+
+- name: Set kube_proxy_mode on every host  # noqa: run-once[task] var-naming[no-role-prefix]
+  ansible.builtin.set_fact:
     kube_proxy_mode: "{{ kube_netprep_cluster.decision.mode }}"
+  run_once: true
