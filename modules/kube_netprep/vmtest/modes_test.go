@@ -49,7 +49,7 @@ func proveModes(t *testing.T, cases []modeCase) {
 			node.StartProxy(again.KubeProxyConfig)
 			node.AssertServes()
 			if c.scheduler != "" {
-				assert.Regexp(t, `(?m)^TCP +0A60000A:0050 `+c.scheduler+` persistent`, h.ReadFile("/proc/net/ip_vs"))
+				assert.Regexp(t, `(?m)^TCP +0A60000A:0050 `+c.scheduler+` +persistent`, h.ReadFile("/proc/net/ip_vs"))
 			}
 
 			live := h.Apply(args.With(lab.Args{"kube_proxy_mode": "auto"}))
