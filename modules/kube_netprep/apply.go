@@ -16,7 +16,7 @@ import (
 // or that packages came, with whatever they brought. A preparation stops there; a reset takes all the steps that it can.
 func (j *job) apply() (learned bool) {
 	j.touched = true
-	known := len(j.failures) + len(j.installed)
+	known := j.lessons
 	recorded := false
 	for actions := j.plan.Actions; len(actions) > 0; {
 		batch := nextBatch(actions)
@@ -40,7 +40,7 @@ func (j *job) apply() (learned bool) {
 			// The state outlives a reset that left something, for the next one to finish by.
 			j.settle(first, failureOf(state.Remove(j.facts.State)))
 		}
-		if learned = len(j.failures)+len(j.installed) > known; learned && !j.opts.Resets() {
+		if learned = j.lessons > known; learned && !j.opts.Resets() {
 			return true
 		}
 	}
@@ -72,7 +72,12 @@ func (j *job) settle(action node.Action, failure *node.Failure) {
 		if j.failures == nil {
 			j.failures = node.Failures{}
 		}
-		j.failures[node.Target{Kind: action.Kind, Name: action.Name}] = *failure
+		target := node.Target{Kind: action.Kind, Name: action.Name}
+		if action.Kind == node.KindSysctl {
+			failure.Refused = append(j.failures[target].Refused, *action.After)
+		}
+		j.failures[target] = *failure
+		j.lessons++
 		return
 	}
 	// A later round may write the state again; to the operator that is one change.
@@ -116,6 +121,7 @@ func (j *job) install(batch []node.Action) {
 			continue
 		}
 		j.installed = append(j.installed, action.Name)
+		j.lessons++
 	}
 }
 

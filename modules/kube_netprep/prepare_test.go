@@ -3,6 +3,7 @@ package main_test
 import (
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -124,4 +125,40 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 		h.MustApply(lab.Args{"state": "absent"})
 		assert.Equal(t, before, h.Fingerprint(), format)
 	}
+}
+
+func TestLinksThatDoNotFollowTheHostsForwarding(t *testing.T) {
+	h := lab.Node(t, lab.With("tools"))
+	h.WriteFile("/etc/sysctl.d/10-k8s.conf", "net.ipv4.ip_forward = 1\n")
+	h.WriteFile("/etc/sysctl.d/99-hardening.conf", "net.ipv4.conf.default.forwarding = 0\n")
+	h.MustApply(nil)
+	h.Reboot()
+	assert.False(t, h.MustApply(nil).Changed)
+	h.Sh("ip link add up0 type veth peer pod0; ip link set up0 up; ip route add default dev up0")
+	assert.Equal(t, "1", h.Sh("sysctl -n net.ipv4.conf.pod0.forwarding"))
+	assert.Empty(t, h.MustApply(nil).Warnings)
+
+	h.Sh("sysctl -w net.ipv4.conf.up0.forwarding=0")
+	assert.Equal(t, []string{"link_not_forwarding"}, h.MustApply(nil).Codes("warning"))
+	assert.Empty(t, h.MustApply(lab.Args{"additional_sysctl": map[string]any{"net.ipv4.conf.up0.forwarding": 1}}).Warnings)
+}
+
+func TestAMaskedBootServiceIsRefused(t *testing.T) {
+	h := lab.Node(t, lab.With("tools"))
+	h.Sh("systemctl mask " + node.SysctlUnit + " " + node.ModulesUnit)
+	r := h.Apply(nil)
+	require.Contains(t, r.Codes("error"), "boot_service_masked")
+	assert.False(t, r.Changed)
+	for _, finding := range r.Findings {
+		h.Sh(finding.Fix)
+	}
+	assert.True(t, h.MustApply(nil).Ready)
+}
+
+func TestTheModuleStaysUnderSixMegabytes(t *testing.T) {
+	h := lab.Node(t)
+	h.InstallModule()
+	size, err := strconv.Atoi(h.Sh("stat -c %s " + lab.ModulePath))
+	require.NoError(t, err)
+	assert.Less(t, size, 6_000_000)
 }

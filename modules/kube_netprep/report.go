@@ -39,7 +39,7 @@ func failure(msg string, moduleArgs map[string]any) result {
 
 func (j *job) report() result {
 	d, distro := j.decision, j.facts.System.Distro
-	d.NoteForwardingKept(j.forwardingKept)
+	d.ReportKept(j.kept)
 	actions := j.done
 	if j.request.CheckMode && !d.Blocked() {
 		actions = j.plan.Actions
@@ -95,6 +95,8 @@ func (j *job) summary(changes int) string {
 		purpose = "a cluster without kube-proxy"
 	}
 	switch pending := j.request.CheckMode && changes > 0; {
+	case j.opts.Resets() && j.decision.Unready:
+		return "Not fully reset: an error was waived."
 	case j.opts.Resets() && changes == 0:
 		return "Nothing to reset."
 	case j.opts.Resets() && pending:

@@ -23,13 +23,15 @@ type job struct {
 	decision *policy.Decision
 	plan     plan.Plan
 
-	touched   bool
-	done      []node.Action
+	touched  bool
+	done     []node.Action
+	verified bool
+	// failures and installed are what apply has learned, in this many lessons.
 	failures  node.Failures
 	installed []string
-	verified  bool
-	// forwardingKept outlives the plan that knew of it, since the records go with that plan.
-	forwardingKept []string
+	lessons   int
+	// kept outlives the plan that knew of it, since the records go with that plan.
+	kept []policy.Kept
 }
 
 // lockMargin is how long another run may take beyond its package manager's timeout.
@@ -83,7 +85,7 @@ func (j *job) look() {
 	j.decision = policy.Decide(j.opts, j.facts)
 	j.plan = plan.Make(j.decision, j.facts)
 	j.plan.Actions = j.decision.Vet(j.plan.Actions)
-	j.forwardingKept = append(j.forwardingKept, j.plan.ForwardingKept...)
+	j.kept = append(j.kept, j.plan.Kept...)
 }
 
 func (j *job) packageTimeout() time.Duration {

@@ -328,6 +328,10 @@ DOCUMENTATION:
         - sysctl_readonly
         - sysctl_rejected
         - sysctl_conflict
+        - sysctl_kept
+        - link_not_forwarding
+        - ipv6_route_unguarded
+        - boot_service_masked
         - package_missing
         - package_failed
         - port_in_use

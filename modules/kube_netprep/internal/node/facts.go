@@ -14,6 +14,12 @@ const (
 	StateFile   = StateDir + "/state.json"
 )
 
+// The services that apply the two drop-ins at boot.
+const (
+	ModulesUnit = "systemd-modules-load.service"
+	SysctlUnit  = "systemd-sysctl.service"
+)
+
 // Facts is everything that was observed about a host. In an image, what describes a running system is left zero.
 type Facts struct {
 	// Image says that the root is judged apart from the running system: under live: false, or in a chroot.
@@ -56,6 +62,8 @@ type System struct {
 	GuestNetwork bool
 	// Chroot says that the root folder is not that of the running system.
 	Chroot bool
+	// MaskedUnits holds those of ModulesUnit and SysctlUnit that systemd will not start.
+	MaskedUnits []string
 }
 
 // Distro is from os-release. ID and Like are in lower case.
@@ -83,6 +91,8 @@ type Network struct {
 	Links []Link
 	// Routes are those of the main table that lead somewhere, without default routes.
 	Routes []Route
+	// Uplinks have an IPv4 default route.
+	Uplinks []string
 	// AdvertisedLinks have an IPv6 default route that was learned from a router advertisement.
 	AdvertisedLinks []string
 	// IPv6Off is nil while IPv6 is on.

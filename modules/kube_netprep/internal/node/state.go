@@ -43,6 +43,8 @@ type RecordedSysctl struct {
 	Pending  bool     `json:"pending,omitempty"`
 	Previous *string  `json:"previous,omitempty"`
 	NeededBy []string `json:"needed_by"`
+	// Retired says that it has left the boot file, and that only a reset puts it back.
+	Retired bool `json:"retired,omitempty"`
 	// Original is the live value before we came; it is nil when that could not be seen, as in an image.
 	Original *string `json:"original"`
 	// SideEffects holds the original values of the keys that the kernel overwrote when this one was switched.

@@ -13,7 +13,7 @@ const acceptRedirects = "net.ipv4.conf.all.accept_redirects"
 var switchFamilies = map[string]string{policy.ForwardIPv4: "ipv4", policy.ForwardIPv6: "ipv6"}
 
 func isForwarding(name string) bool {
-	return switchFamilies[name] != "" || name == policy.ForwardIPv6Default
+	return switchFamilies[name] != "" || name == policy.ForwardIPv4Default || name == policy.ForwardIPv6Default
 }
 
 // overwrittenBy lists the keys that the kernel sets when a forwarding switch is written.

@@ -17,8 +17,8 @@ type Plan struct {
 	Actions []node.Action
 	// Intent is what the state file's action writes, ahead of the changes that it makes undoable. Final replaces it after them.
 	Intent, Final node.State
-	// ForwardingKept lists the forwarding keys that would have gone back but for policy.ForwardingUser.
-	ForwardingKept []string
+	// Kept lists the keys that are let go without going back.
+	Kept []policy.Kept
 }
 
 // Make plans what the decision asks for.
@@ -27,12 +27,12 @@ func Make(d *policy.Decision, facts *node.Facts) Plan {
 	if d.Options.Resets() {
 		return Plan{
 			// Objects go first and the state last, so that a reset that is cut off can resume.
-			Actions:        slices.Concat(removals(d.Remove), sysctls.actions, fileRemovals(facts)),
-			ForwardingKept: sysctls.forwardingKept,
+			Actions: slices.Concat(removals(d.Remove), sysctls.actions, fileRemovals(facts)),
+			Kept:    sysctls.kept,
 		}
 	}
 
-	p := Plan{Intent: facts.State, Final: finalState(d, facts), ForwardingKept: sysctls.forwardingKept}
+	p := Plan{Intent: facts.State, Final: finalState(d, facts), Kept: sysctls.kept}
 	p.Intent.Sysctls, p.Intent.Folders = sysctls.intent, p.Final.Folders
 	p.Final.Sysctls = sysctls.final
 

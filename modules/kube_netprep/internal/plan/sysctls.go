@@ -13,11 +13,11 @@ import (
 type sysctlPlan struct {
 	facts *node.Facts
 
-	targets        []target
-	actions        []node.Action
-	lines          []dropin.Sysctl
-	intent, final  []node.RecordedSysctl
-	forwardingKept []string
+	targets       []target
+	actions       []node.Action
+	lines         []dropin.Sysctl
+	intent, final []node.RecordedSysctl
+	kept          []policy.Kept
 }
 
 // target is a value that a key should have when the plan is done.
@@ -38,12 +38,15 @@ func planSysctls(d *policy.Decision, facts *node.Facts) *sysctlPlan {
 
 	var retired []node.RecordedSysctl
 	for _, record := range facts.State.Sysctls {
-		switch untilReset := guardsRoute(record) && !d.Options.Resets(); {
+		switch untilReset := (guardsRoute(record) || record.Retired) && !d.Options.Resets(); {
 		case find(record.Name) >= 0 && d.Retire:
 		case find(record.Name) >= 0:
 			// Keeping its place keeps the file as it is when a run on a live node asks for less.
 			p.final = append(p.final, record)
 		case !d.Retire || untilReset:
+			p.keep(record)
+		case !d.Options.Resets() && p.wouldUnbridge(record):
+			record.Retired = true
 			p.keep(record)
 		default:
 			retired = append(retired, record)
@@ -58,7 +61,9 @@ func planSysctls(d *policy.Decision, facts *node.Facts) *sysctlPlan {
 		if i := find(record.Name); i >= 0 {
 			line.Value, line.Alias = wanted[i].Boot, wanted[i].Alias
 		}
-		p.lines = append(p.lines, line)
+		if !record.Retired {
+			p.lines = append(p.lines, line)
+		}
 	}
 	if !facts.Image {
 		p.restore(retired)
@@ -147,65 +152,6 @@ func othersPorts(old node.RecordedSysctl, live string) node.Ports {
 		ours = ours.Without(policy.PortsIn(*old.Original))
 	}
 	return policy.PortsIn(live).Without(ours)
-}
-
-func (p *sysctlPlan) restore(retired []node.RecordedSysctl) {
-	var switches []node.RecordedSysctl
-	for _, record := range retired {
-		value, restorable := p.valueWithoutUs(record)
-		if isForwarding(record.Name) && policy.ForwardingUser(p.facts) != "" {
-			if restorable && value == "0" {
-				p.forwardingKept = append(p.forwardingKept, record.Name)
-			}
-			continue
-		}
-		order := restoreOrder
-		if switchFamilies[record.Name] != "" {
-			order, switches = policy.WriteOrder(record.Name), append(switches, record)
-		}
-		if restorable && !guardsRoute(record) {
-			p.aim(record.Name, value, order)
-		}
-	}
-	for _, record := range switches {
-		if value := p.outcome(record.Name); !holds(record, value) {
-			p.undoSideEffects(record, value)
-		}
-	}
-	for _, record := range retired {
-		if value, restorable := p.valueWithoutUs(record); restorable && guardsRoute(record) && !p.leavesIPv6ForwardingOn() {
-			p.aim(record.Name, value, restoreOrder)
-		}
-	}
-}
-
-// leavesIPv6ForwardingOn reports whether what we switched on stays on, so that the default route still depends on our accept_ra.
-func (p *sysctlPlan) leavesIPv6ForwardingOn() bool {
-	record := p.facts.State.Sysctl(policy.ForwardIPv6)
-	wasOff := record != nil && (record.Original == nil || *record.Original == "0")
-	return wasOff && p.outcome(policy.ForwardIPv6) != "0"
-}
-
-// valueWithoutUs is what a key goes back to, if it is still ours.
-func (p *sysctlPlan) valueWithoutUs(record node.RecordedSysctl) (string, bool) {
-	live, exists := p.facts.Sysctls[record.Name]
-	entry, inOtherFile := p.facts.SysctlConfig.AtBoot(record.Name)
-	switch {
-	case !exists || live.Unreadable:
-		return "", false
-	case record.Name == policy.ReservedPorts:
-		return policy.PortsWithoutOurs(p.facts).String(), true
-	case !holds(record, live.Value):
-		return "", false
-	case record.Original != nil && sysctlconf.SameValue(*record.Original, live.Value):
-		// We never changed it.
-		return live.Value, true
-	case inOtherFile && entry.Value != "":
-		return entry.Value, true
-	case record.Original != nil:
-		return *record.Original, true
-	}
-	return "0", isForwarding(record.Name)
 }
 
 func (p *sysctlPlan) target(name string) (*target, bool) {

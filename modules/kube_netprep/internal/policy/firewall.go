@@ -53,13 +53,13 @@ func (d *Decision) checkFirewalls() {
 	}
 	if neighbours.UFW != nil {
 		d.reportFirewall("ufw", d.closedIn(neighbours.UFW), ufwCommands)
-		// The drop policy of the forward chains is ufw's own.
-		return
 	}
 	var chains []node.Object
 	var commands []string
 	for _, chain := range d.facts.Netfilter.ForwardDrop {
-		if chain.Family == "inet" || chain.Family == "ip" && d.Options.IPv4 || chain.Family == "ip6" && d.Options.IPv6 {
+		ofUFW := neighbours.UFW != nil && chain.Family != "inet" && chain.Table == "filter" && chain.Name == "FORWARD"
+		inUse := chain.Family == "inet" || chain.Family == "ip" && d.Options.IPv4 || chain.Family == "ip6" && d.Options.IPv6
+		if inUse && !ofUFW {
 			chains, commands = append(chains, chain), append(commands, acceptCommand(chain))
 		}
 	}

@@ -102,11 +102,11 @@ func (d *Decision) decideLeftovers() {
 	fix := "run once with state: absent and prepare the host again, or reboot."
 	switch {
 	case confirmed:
-		fix = "run again with remove_stale: true."
+		fix = "run again with all the same options and remove_stale: true."
 	case inUse && d.Mode == node.NoProxy:
 		fix = "reboot this node."
 	case inUse:
-		fix = "run again with remove_stale: true once kube-proxy answers " + string(d.Mode) + " on 127.0.0.1:10249/proxyMode."
+		fix = "run again with all the same options and remove_stale: true once kube-proxy answers " + string(d.Mode) + " on 127.0.0.1:10249/proxyMode."
 	}
 	// The signs of a mode say more than the thousands of objects beside them.
 	named := slices.Clone(stale)

@@ -164,7 +164,7 @@ func (d *Decision) checkMode() {
 	}
 	switch {
 	case d.running != "" && d.running != d.Mode:
-		fix := "once every node is prepared, give kube-proxy the returned kube_proxy_config and restart it, then run again with remove_stale: true."
+		fix := "once every node is prepared, give kube-proxy the returned kube_proxy_config and restart it, then run again with all the same options and remove_stale: true."
 		if d.Mode == node.NoProxy {
 			fix = "once the plugin serves Services, delete the kube-proxy DaemonSet and reboot this node."
 		}

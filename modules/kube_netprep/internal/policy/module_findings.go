@@ -206,7 +206,7 @@ func (d *Decision) reportLocked(wants []want) {
 
 func (d *Decision) reportFailed(wants []want) {
 	failureOf := func(w want) node.Failure { return d.facts.Failures[node.Target{Kind: node.KindModule, Name: w.name}] }
-	for _, group := range groupBy(wants, failureOf) {
+	for _, group := range groupBy(wants, func(w want) string { return failureOf(w).Reason }) {
 		failure := failureOf(group[0])
 		code, fix := node.ModuleFailed, "look for the cause with: modprobe -v "+group[0].name+"; dmesg | tail"
 		if failure.Denied {

@@ -47,10 +47,21 @@ func ForwardingUser(facts *node.Facts) string {
 	return ""
 }
 
-// NoteForwardingKept says that forwarding keys were not put back because of ForwardingUser.
-func (d *Decision) NoteForwardingKept(keys []string) {
-	if len(keys) > 0 {
-		d.report(node.ForwardingKept, keys[0], "forwarding stays on because "+ForwardingUser(d.facts)+" exists.",
-			"if nothing behind that bridge needs it, run: sysctl -w "+keys[0]+"=0")
+// Kept is a sysctl that is no longer needed and does not go back.
+type Kept struct {
+	Name string
+	// Refusal is the kernel's reason. Without one, the key is forwarding and stays for the ForwardingUser.
+	Refusal string
+}
+
+// ReportKept says which keys stay as they are, each once.
+func (d *Decision) ReportKept(kept []Kept) {
+	for _, key := range addOnce(nil, kept...) {
+		if key.Refusal == "" {
+			d.report(node.ForwardingKept, key.Name, key.Name+" stays on because "+ForwardingUser(d.facts)+" exists.",
+				"if nothing behind that bridge needs it, run: sysctl -w "+key.Name+"=0")
+		} else {
+			d.report(node.SysctlKept, key.Name, key.Name+" has left the boot file, but the kernel refused to put it back: "+key.Refusal, "reboot.")
+		}
 	}
 }

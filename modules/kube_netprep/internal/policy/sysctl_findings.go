@@ -79,9 +79,10 @@ func (d *Decision) loadsUserModule() bool {
 // canWrite reports whether a key that must change can, and says why not.
 func (d *Decision) canWrite(name, value, purpose string) bool {
 	live := d.facts.Sysctls[name]
-	failure, failed := d.facts.Failures.Of(node.KindSysctl, name)
+	failure, _ := d.facts.Failures.Of(node.KindSysctl, name)
+	failed := slices.Contains(failure.Refused, value)
 	switch {
-	case !live.Writable || failure.Denied:
+	case !live.Writable || failed && failure.Denied:
 		d.report(node.SysctlReadonly, name, fmt.Sprintf("%s is %q and cannot be set here to %q%s.", name, live.Value, value, purpose),
 			fmt.Sprintf("make /proc/sys writable, or where this host is managed from run: sysctl -w '%s=%s'", name, value))
 	case failed:
@@ -159,5 +160,23 @@ func (d *Decision) checkConflict(s Sysctl, config sysctlconf.Config) {
 		}
 		d.reportAs(o.severity, node.SysctlConflict, s.Name,
 			fmt.Sprintf("%s has %q, which %s; %s %s.", placeOf(entry), entry.Text, o.outcome, whoNeeds(s.NeededBy), s.Own), fix)
+	}
+}
+
+func (d *Decision) checkBootServices() {
+	severity := node.Error
+	if d.facts.System.Container != "" {
+		// Container images mask them, and are seldom booted twice.
+		severity = node.Warning
+	}
+	for _, unit := range d.facts.System.MaskedUnits {
+		file := node.SysctlFile
+		if unit == node.ModulesUnit {
+			if severity != node.Error || !slices.ContainsFunc(d.Modules, func(m Module) bool { return m.Persist }) {
+				continue
+			}
+			file = node.ModulesFile
+		}
+		d.reportAs(severity, node.BootServiceMasked, unit, unit+" is masked, so a boot would not apply "+file+".", "systemctl unmask "+unit)
 	}
 }

@@ -26,10 +26,12 @@ type Sysctl struct {
 // The keys that have rules of their own.
 const (
 	ForwardIPv4        = "net.ipv4.ip_forward"
+	ForwardIPv4Default = "net.ipv4.conf.default.forwarding"
 	ForwardIPv6        = "net.ipv6.conf.all.forwarding"
 	ForwardIPv6Default = "net.ipv6.conf.default.forwarding"
 	ReservedPorts      = "net.ipv4.ip_local_reserved_ports"
 
+	kubernetes       = "kubernetes"
 	forwardIPv4Alias = "net.ipv4.conf.all.forwarding"
 	// RouterAdvertisements is the needed_by of an accept_ra.
 	RouterAdvertisements = "ipv6-default-route"
@@ -53,12 +55,15 @@ func LinkKey(family, link, setting string) string {
 
 // SysctlNames lists the keys that Decide may ask about.
 func SysctlNames(opts node.Options, network node.Network) []string {
-	names := append([]string{ForwardIPv4, ForwardIPv6, ForwardIPv6Default, ReservedPorts}, bridgeKeys...)
+	names := append([]string{ForwardIPv4, ForwardIPv4Default, ForwardIPv6, ForwardIPv6Default, ReservedPorts}, bridgeKeys...)
 	for _, setting := range opts.Sysctls {
 		names = append(names, setting.Name)
 	}
 	for _, link := range network.AdvertisedLinks {
 		names = append(names, LinkKey("ipv6", link, "accept_ra"))
+	}
+	for _, link := range network.Uplinks {
+		names = append(names, LinkKey("ipv4", link, "forwarding"))
 	}
 	return names
 }
@@ -120,7 +125,6 @@ func (l *sysctlList) contradict(name, given, needed string, neededBy []string) {
 }
 
 func sysctlsOf(opts node.Options, bridged bool) *sysctlList {
-	const kubernetes = "kubernetes"
 	list := &sysctlList{}
 	if opts.IPv4 {
 		list.need(ForwardIPv4, "1", kubernetes)
@@ -162,14 +166,7 @@ func Contradictions(opts node.Options) []node.Problem {
 
 func (d *Decision) decideSysctls() {
 	list := sysctlsOf(d.Options, d.bridged())
-	if forwarding := list.find(ForwardIPv6); forwarding != nil && !sysctlconf.SameValue(forwarding.Own, "0") {
-		for _, link := range d.facts.Network.AdvertisedLinks {
-			// At 0 a daemon handles advertisements, and forwarding does not disturb it.
-			if key := LinkKey("ipv6", link, "accept_ra"); d.facts.Sysctls[key].Value != "0" {
-				list.need(key, "2", RouterAdvertisements)
-			}
-		}
-	}
+	d.guardForwarding(list)
 	for _, problem := range list.contradictions {
 		d.report(node.SysctlConflict, userSysctls, problem.Message+".", "take that key out of "+userSysctls+".")
 	}
@@ -183,6 +180,8 @@ func (d *Decision) decideSysctls() {
 		s.Skip = ipv6Off && strings.HasPrefix(s.Name, "net.ipv6.") || !d.canSet(*s)
 	}
 	d.checkBootFiles()
+	d.checkUplinks()
+	d.checkBootServices()
 }
 
 // bridged reports whether the bridge keys are needed: by a plugin that cannot do without, or where they will exist.
@@ -201,10 +200,12 @@ func (d *Decision) bridged() bool {
 	return false
 }
 
+func isAcceptRA(name string) bool { return strings.HasSuffix(name, ".accept_ra") }
+
 // WriteOrder ranks keys. accept_ra must be set before forwarding is, and forwarding before the keys that it overwrites.
 func WriteOrder(name string) int {
 	switch {
-	case strings.HasSuffix(name, ".accept_ra"):
+	case isAcceptRA(name):
 		return 0
 	case name == ForwardIPv4, name == ForwardIPv6:
 		return 1

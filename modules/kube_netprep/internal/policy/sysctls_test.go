@@ -71,7 +71,7 @@ func TestSysctlFindings(t *testing.T) {
 		{"a key of a missing module", args{"kube_network_plugin": "flannel"}, traits{pt.Modules(pt.NotBuilt, "br_netfilter")}, list{"error module_missing"}, nil},
 		{"read-only", nil, traits{readOnly("0")}, list{"error sysctl_readonly"}, list{"sysctl -w 'net.ipv4.ip_forward=1'"}},
 		{"read-only and right", nil, traits{readOnly("1")}, nil, nil},
-		{"rejected", nil, traits{pt.Failed(node.KindSysctl, policy.ForwardIPv4, node.Failure{Reason: "invalid argument"})}, list{"error sysctl_rejected"}, list{"invalid argument"}},
+		{"rejected", nil, traits{pt.Failed(node.KindSysctl, policy.ForwardIPv4, node.Failure{Reason: "invalid argument", Refused: list{"1"}})}, list{"error sysctl_rejected"}, list{"invalid argument"}},
 		{"against what this host's plugin needs", userSysctl("net.bridge.bridge-nf-call-iptables", "0"), nil, list{"error sysctl_conflict"}, list{"cni needs 1"}},
 		{"an earlier file", nil, traits{file("/etc/sysctl.d/60-cis.conf", "\nnet.ipv4.ip_forward=0\n")}, list{"info sysctl_conflict"}, list{"60-cis.conf:2"}},
 		{"a later file", nil, traits{file("/etc/sysctl.d/zzz.conf", "net.ipv4.conf.all.forwarding=0\n")}, list{"error sysctl_conflict"}, list{"zzz.conf:1", "at boot"}},

@@ -24,16 +24,22 @@ func (d *Decision) Vet(actions []node.Action) []node.Action {
 	}
 
 	var left []leftObject
+	// The state's action precedes the changes that could not be undone without it.
+	unrecorded := false
 	actions = slices.DeleteFunc(actions, func(action node.Action) bool {
 		failure, failed := d.facts.Failures.Of(action.Kind, action.Name)
 		switch {
 		case action.Object != nil && failed:
 			left = append(left, leftObject{action.Name, failure.Reason})
 			return true
+		case action.Name == node.StateFile:
+			writable := d.canReplace(action.Name)
+			unrecorded = !writable && d.facts.StateError == ""
+			return !writable
 		case action.Kind == node.KindFile:
-			return !d.canReplace(action.Name)
-		case action.Kind == node.KindSysctl && action.Before != nil:
-			return !d.canWrite(action.Name, *action.After, "")
+			return !d.canReplace(action.Name) || unrecorded && action.Name == node.SysctlFile
+		case action.Kind == node.KindSysctl:
+			return action.Before != nil && !d.canWrite(action.Name, *action.After, "") || unrecorded
 		}
 		return false
 	})

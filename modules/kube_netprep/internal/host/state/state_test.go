@@ -17,7 +17,7 @@ var everyField = node.State{
 	KubeVIPs: []node.KubeVIP{{Address: "192.0.2.10", Port: 6443}},
 	Modules:  []node.RecordedModule{{Name: "ip_vs", NeededBy: []string{"kube-proxy"}}},
 	Sysctls: []node.RecordedSysctl{{
-		Name: "net.ipv4.ip_forward", Value: "1", Pending: true, Previous: new("0"), Original: new("0"), NeededBy: []string{"kubernetes"},
+		Name: "net.ipv4.ip_forward", Value: "1", Pending: true, Retired: true, Previous: new("0"), Original: new("0"), NeededBy: []string{"kubernetes"},
 		SideEffects: map[string]string{"net.ipv4.conf.all.accept_redirects": "0"},
 	}},
 }

@@ -27,7 +27,11 @@ func Network() node.Network {
 	}
 	for _, route := range slices.Concat(readRoutes(unix.AF_INET), readRoutes(unix.AF_INET6)) {
 		route.item.Link = names[route.index]
-		network.Routes = append(network.Routes, route.item)
+		if route.item.Destination.Bits() > 0 {
+			network.Routes = append(network.Routes, route.item)
+		} else if !slices.Contains(network.Uplinks, route.item.Link) {
+			network.Uplinks = append(network.Uplinks, route.item.Link)
+		}
 	}
 	for _, route := range readAdvertisedDefaults() {
 		if name := names[route.index]; name != "" && !slices.Contains(network.AdvertisedLinks, name) {
@@ -87,6 +91,9 @@ func readRoutes(family byte) []onLink[node.Route] {
 	wanted := [unix.SizeofRtMsg]byte{routeFamily: family, routeTable: unix.RT_TABLE_MAIN}
 	return dump(unix.RTM_GETROUTE, wanted[:], routeLimit, func(header []byte, a attributes) []onLink[node.Route] {
 		destination, ok := netip.AddrFromSlice(a.get(unix.RTA_DST))
+		if family == unix.AF_INET && header[routeBits] == 0 {
+			destination, ok = netip.IPv4Unspecified(), true
+		}
 		if !ok || header[routeFamily] != family || header[routeTable] != unix.RT_TABLE_MAIN || header[routeType] != unix.RTN_UNICAST {
 			return nil
 		}

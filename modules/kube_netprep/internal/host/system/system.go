@@ -20,7 +20,20 @@ func Observe() node.System {
 		Container:    thisHost.container(),
 		GuestNetwork: thisHost.guestNetwork(),
 		Chroot:       thisHost.chroot(),
+		MaskedUnits:  thisHost.masked(node.ModulesUnit, node.SysctlUnit),
 	}
+}
+
+// masked returns the units that are linked to /dev/null or emptied, in a way that outlasts a boot.
+func (r root) masked(units ...string) []string {
+	var masked []string
+	for _, unit := range units {
+		path := "/etc/systemd/system/" + unit
+		if info := r.Stat(path); r.link(path) == "/dev/null" || info != nil && info.Size() == 0 {
+			masked = append(masked, unit)
+		}
+	}
+	return masked
 }
 
 // Running describes Kubernetes and the other managers of the network, from one look at the processes.

@@ -1,0 +1,94 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/policy"
+	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
+)
+
+// restore aims the keys that we let go at the values that they would have without us.
+func (p *sysctlPlan) restore(retired []node.RecordedSysctl) {
+	var switches, routeGuards []node.RecordedSysctl
+	for _, record := range retired {
+		switch {
+		case isForwarding(record.Name) && policy.ForwardingUser(p.facts) != "":
+			if p.wouldSwitchOff(record) {
+				p.kept = append(p.kept, policy.Kept{Name: record.Name})
+			}
+		case switchFamilies[record.Name] != "":
+			p.putBack(record, policy.WriteOrder(record.Name))
+			switches = append(switches, record)
+		case guardsRoute(record):
+			routeGuards = append(routeGuards, record)
+		default:
+			p.putBack(record, restoreOrder)
+		}
+	}
+	for _, record := range switches {
+		if value := p.outcome(record.Name); !holds(record, value) {
+			p.undoSideEffects(record, value)
+		}
+	}
+	if !p.leavesIPv6ForwardingOn() {
+		for _, record := range routeGuards {
+			p.putBack(record, restoreOrder)
+		}
+	}
+}
+
+// putBack lets go of a key that takes none of its values, since holding on would keep it in the boot file for ever.
+func (p *sysctlPlan) putBack(record node.RecordedSysctl, order int) {
+	values := p.valuesWithoutUs(record)
+	failure, _ := p.facts.Failures.Of(node.KindSysctl, record.Name)
+	if i := slices.IndexFunc(values, func(value string) bool { return !slices.Contains(failure.Refused, value) }); i >= 0 {
+		p.aim(record.Name, values[i], order)
+	} else if len(values) > 0 {
+		p.kept = append(p.kept, policy.Kept{Name: record.Name, Refusal: failure.Reason})
+	}
+}
+
+// valuesWithoutUs lists what a key can go back to, the best first. It is empty when the key is no longer ours.
+func (p *sysctlPlan) valuesWithoutUs(record node.RecordedSysctl) []string {
+	live, exists := p.facts.Sysctls[record.Name]
+	switch {
+	case !exists || live.Unreadable:
+		return nil
+	case record.Name == policy.ReservedPorts:
+		return []string{policy.PortsWithoutOurs(p.facts).String()}
+	case !holds(record, live.Value):
+		return nil
+	case record.Original != nil && sysctlconf.SameValue(*record.Original, live.Value):
+		// We never changed it.
+		return []string{live.Value}
+	}
+	var values []string
+	if entry, found := p.facts.SysctlConfig.AtBoot(record.Name); found && entry.Value != "" {
+		values = append(values, entry.Value)
+	}
+	if record.Original != nil {
+		values = append(values, *record.Original)
+	} else if isForwarding(record.Name) {
+		values = append(values, "0")
+	}
+	return values
+}
+
+func (p *sysctlPlan) wouldSwitchOff(record node.RecordedSysctl) bool {
+	values := p.valuesWithoutUs(record)
+	return record.Value != "0" && len(values) > 0 && values[0] == "0"
+}
+
+// wouldUnbridge reports whether putting a key back would take the packet filter off every bridge on the host.
+func (p *sysctlPlan) wouldUnbridge(record node.RecordedSysctl) bool {
+	return strings.HasPrefix(record.Name, "net.bridge.bridge-nf-call-") && p.wouldSwitchOff(record)
+}
+
+// leavesIPv6ForwardingOn reports whether what we switched on stays on, so that the default route still depends on our accept_ra.
+func (p *sysctlPlan) leavesIPv6ForwardingOn() bool {
+	record := p.facts.State.Sysctl(policy.ForwardIPv6)
+	wasOff := record != nil && (record.Original == nil || *record.Original == "0")
+	return wasOff && p.outcome(policy.ForwardIPv6) != "0"
+}
