@@ -34,8 +34,12 @@ type job struct {
 	kept []policy.Kept
 }
 
-// lockMargin is how long another run may take beyond its package manager's timeout.
-const lockMargin = 10 * time.Minute
+const (
+	// lockMargin is how long another run may take beyond its package manager's timeout.
+	lockMargin = 10 * time.Minute
+	// toleratedSurprises is how often a finished plan may be followed by another: a live host moves on while we work.
+	toleratedSurprises = 1
+)
 
 func (j *job) run(argumentsFile string) result {
 	var err error
@@ -62,10 +66,13 @@ func (j *job) run(argumentsFile string) result {
 // converge follows every change with a fresh look. What apply learns, such as a package that is gone, goes into the next decision.
 func (j *job) converge() {
 	stateBefore := j.facts.Files[node.StateFile]
-	for !j.decision.Blocked() && len(j.plan.Actions) > 0 {
+	for surprises := 0; !j.decision.Blocked() && len(j.plan.Actions) > 0; {
 		learned := j.apply()
 		j.look()
-		if !learned && len(j.plan.Actions) > 0 {
+		if learned || len(j.plan.Actions) == 0 {
+			continue
+		}
+		if surprises++; surprises > toleratedSurprises {
 			j.decision.ReportUnsettled(j.plan.Actions)
 			break
 		}

@@ -57,8 +57,8 @@ func Decide(opts node.Options, facts *node.Facts) *Decision {
 		d.decideReset()
 		return d
 	}
-	// A hasty command must not strip a live node, and a mode that still runs keeps all that it has.
-	d.Retire = !InUse(facts) || opts.RemoveStale && (d.running == "" || d.running == d.Mode)
+	// A hasty command must not strip a live node, and a mode that may still run keeps all that it has.
+	d.Retire = !InUse(facts) || opts.RemoveStale && !d.anotherModeMayRun()
 
 	d.checkMode()
 	d.decideModules()

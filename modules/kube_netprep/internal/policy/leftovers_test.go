@@ -62,6 +62,7 @@ func TestRetiring(t *testing.T) {
 	assert.False(t, decide(t, nil, pt.Running(node.IPTables)).Retire)
 	assert.True(t, decide(t, stale, pt.Running(node.NFTables)).Retire)
 	assert.False(t, decide(t, stale, pt.Running(node.IPVS)).Retire, "the running mode keeps its modules")
+	assert.False(t, decide(t, stale, pt.Running("")).Retire, "a silent kube-proxy may run in any mode")
 }
 
 func TestLeftoverFindings(t *testing.T) {

@@ -40,6 +40,13 @@ func runningMode(facts *node.Facts) node.Mode {
 	return ""
 }
 
+func (d *Decision) anotherModeMayRun() bool {
+	if d.running != "" {
+		return d.running != d.Mode
+	}
+	return slices.ContainsFunc(d.facts.Kubernetes.Processes, func(p node.Process) bool { return p.Name == kubeProxy })
+}
+
 func linkNamed(facts *node.Facts, name string) *node.Link {
 	if i := slices.IndexFunc(facts.Network.Links, func(link node.Link) bool { return link.Name == name }); i >= 0 {
 		return &facts.Network.Links[i]

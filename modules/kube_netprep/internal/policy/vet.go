@@ -68,7 +68,7 @@ func (d *Decision) canReplace(file string) bool {
 func (d *Decision) ReportUnsettled(actions []node.Action) {
 	first := actions[0]
 	d.report(node.VerifyFailed, first.Name,
-		fmt.Sprintf("%s %s was changed and is wrong again, so something else on this host undoes it (%d actions are pending in all).", first.Kind, first.Name, len(actions)),
+		fmt.Sprintf("%s %s is still wrong after two rounds of changes, so something else on this host undoes them (pending actions: %d).", first.Kind, first.Name, len(actions)),
 		"stop the program that manages "+first.Name+", and run again.")
 }
 

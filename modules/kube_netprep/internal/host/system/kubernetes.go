@@ -16,8 +16,9 @@ import (
 const (
 	kubeletPort = 10250
 	metricsPort = 10249
-	// answerTimeout is for the usual address, and once more for all the others together.
-	answerTimeout = 500 * time.Millisecond
+	// answerTimeout is for the usual address, and once more for all the others together. It allows for a busy
+	// kube-proxy, and costs nothing where nobody listens.
+	answerTimeout = 3 * time.Second
 )
 
 var usualMetrics = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), metricsPort)

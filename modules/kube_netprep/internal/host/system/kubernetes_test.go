@@ -155,7 +155,7 @@ func TestProxyMode(t *testing.T) {
 		startAs(t, "kube-proxy", holding(t, sockets...))
 		start := time.Now()
 		assert.Empty(t, kubernetes().ProxyMode)
-		assert.Less(t, time.Since(start), 8*answerTimeout)
+		assert.Less(t, time.Since(start), 3*answerTimeout)
 	})
 }
 
