@@ -74,7 +74,7 @@ func (j *job) settle(action node.Action, failure *node.Failure) {
 		}
 		target := node.Target{Kind: action.Kind, Name: action.Name}
 		if action.Kind == node.KindSysctl {
-			failure.Refused = append(j.failures[target].Refused, *action.After)
+			failure.Refused = slices.Concat(j.failures[target].Refused, []string{*action.After})
 		}
 		j.failures[target] = *failure
 		j.lessons++

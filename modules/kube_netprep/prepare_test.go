@@ -162,3 +162,15 @@ func TestTheModuleStaysUnderSixMegabytes(t *testing.T) {
 	require.NoError(t, err)
 	assert.Less(t, size, 6_000_000)
 }
+
+func TestCheckModeRemembersAFailedPacketTest(t *testing.T) {
+	h := lab.Node(t, lab.With("tools"))
+	h.MustApply(nil)
+	h.Sh(`sed -i 's/"digest"/"failed_step": "xt_nat target", &/' ` + node.StateFile)
+	r := h.Check(nil)
+	assert.False(t, r.Ready || r.Failed || r.Changed)
+	assert.Contains(t, r.Finding("verify_failed").Message, "xt_nat target")
+
+	assert.True(t, h.MustApply(nil).Verified)
+	assert.True(t, h.Check(nil).Ready)
+}

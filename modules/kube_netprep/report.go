@@ -104,7 +104,7 @@ func (j *job) summary(changes int) string {
 	case j.opts.Resets():
 		return "Reset with " + count + "."
 	case j.decision.Unready:
-		return "Not ready for " + purpose + ": an error was waived."
+		return "Not ready for " + purpose + ": see the findings."
 	case pending:
 		return "Needs " + count + " for " + purpose + "."
 	case changes > 0:

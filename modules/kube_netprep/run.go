@@ -58,8 +58,8 @@ func (j *job) run(argumentsFile string) result {
 	j.look()
 	if !j.request.CheckMode {
 		j.converge()
-		j.verify()
 	}
+	j.verify()
 	return j.report()
 }
 

@@ -10,13 +10,19 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
-// verify runs the packet test when it is due, and keeps the record of its last pass true.
+// verify runs the packet test when it is due, and keeps the record of its outcome true.
 func (j *job) verify() {
 	if j.opts.Resets() || j.facts.Image || j.decision.Unready || j.opts.Verify == "never" {
 		return
 	}
-	passed := digest(j.decision.Probe, j.facts.Kernels.Current.Release)
-	if j.opts.Verify == "on_change" && len(j.done) == 0 && j.facts.State.Verified == passed {
+	last, outcome := j.facts.State.LastTest, node.PacketTest{Digest: digest(j.decision.Probe, j.facts.Kernels.Current.Release)}
+	if j.request.CheckMode {
+		if last.Digest == outcome.Digest && last.FailedStep != "" {
+			j.decision.ReportEarlierProbeFailure(last.FailedStep)
+		}
+		return
+	}
+	if j.opts.Verify == "on_change" && len(j.done) == 0 && last == outcome {
 		return
 	}
 
@@ -26,14 +32,14 @@ func (j *job) verify() {
 		j.verified = true
 	case atStep:
 		j.decision.ReportProbeFailure(refused.Step, refused.Module, refused.Err)
-		passed = ""
+		outcome.FailedStep = refused.Step
 	default:
 		j.decision.ReportProbeSkipped(err)
 		return
 	}
-	if record := j.facts.State; record.Verified != passed {
+	if record := j.facts.State; last != outcome {
 		// A pass that cannot be recorded only means that the next run tests again.
-		record.Verified = passed
+		record.LastTest = outcome
 		_ = state.Write(record)
 	}
 }

@@ -18,8 +18,15 @@ type State struct {
 	// Folders are those that were made to hold the drop-ins.
 	Folders []string `json:"folders,omitempty"`
 
-	// Verified is the digest of the needs and the kernel release that last passed the packet test.
-	Verified string `json:"verified,omitempty"`
+	LastTest PacketTest `json:"last_test,omitzero"`
+}
+
+// PacketTest is the outcome of a packet test.
+type PacketTest struct {
+	// Digest stands for the needs and the kernel release that were tested.
+	Digest string `json:"digest"`
+	// FailedStep is empty for a pass.
+	FailedStep string `json:"failed_step,omitempty"`
 }
 
 // KubeVIP is an IPVS service of kube-vip. Without an Address, the Port alone identifies it.

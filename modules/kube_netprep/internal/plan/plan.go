@@ -58,7 +58,7 @@ func Make(d *policy.Decision, facts *node.Facts) Plan {
 func finalState(d *policy.Decision, facts *node.Facts) node.State {
 	before := facts.State
 	state := node.State{
-		Version: node.StateVersion, Mode: d.Mode, Plugin: d.Options.Plugin, Verified: before.Verified, Folders: before.Folders,
+		Version: node.StateVersion, Mode: d.Mode, Plugin: d.Options.Plugin, LastTest: before.LastTest, Folders: before.Folders,
 	}
 	nodePorts := d.Options.NodePorts
 	if !d.Retire {

@@ -52,7 +52,7 @@ var Catalog = []Explanation{
 	{node.RemovalFailed, node.Error, "Some of kube-proxy's objects could not be listed or removed, as when another program's rule refers to one.", "Remove what refers to them, and run again."},
 	{node.StateUnreadable, node.Error, "The state file is damaged or has a newer format. It is left as it is.", "Use the newer release, restore the file, or move it away."},
 	{node.WriteFailed, node.Error, "One of our files cannot be written or removed, as on a full or read-only file system.", "Mend the file system and run again."},
-	{node.VerifyFailed, node.Error, "The kernel refused a step of the packet test, or a change did not hold.", "Look at the step and the module that are named."},
+	{node.VerifyFailed, node.Error, "The kernel refused a step of the packet test, or a change did not hold. In check mode it is a warning that the last test failed, and `ready` is false.", "Look at the step and the module that are named."},
 	{node.VerifySkipped, node.Info, "No network namespace can be made here, so the packet test did not run.", "Run as root outside a restricted container."},
 }
 

@@ -86,6 +86,13 @@ func (d *Decision) ReportProbeFailure(step, module string, cause error) {
 	d.report(node.VerifyFailed, step, message, fix)
 }
 
+// ReportEarlierProbeFailure only warns, since check mode cannot see whether the cause was mended; but the host is not known to be ready.
+func (d *Decision) ReportEarlierProbeFailure(step string) {
+	d.Unready = true
+	d.reportAs(node.Warning, node.VerifyFailed, step, fmt.Sprintf("the last packet test failed at the step %q, and check mode does not test.", step),
+		"run without check mode, to test again and see the cause.")
+}
+
 // ReportProbeSkipped says that the packet test could not start.
 func (d *Decision) ReportProbeSkipped(cause error) {
 	d.report(node.VerifySkipped, "network namespace", fmt.Sprintf("the packet test did not run: %v.", cause),

@@ -13,7 +13,8 @@ import (
 )
 
 var everyField = node.State{
-	Version: 1, Mode: node.IPVS, Plugin: "calico", NodePorts: "30000-32767", Folders: []string{"/etc/sysctl.d"}, Verified: "00ff",
+	Version: 1, Mode: node.IPVS, Plugin: "calico", NodePorts: "30000-32767", Folders: []string{"/etc/sysctl.d"},
+	LastTest: node.PacketTest{Digest: "00ff", FailedStep: "dummy link"},
 	KubeVIPs: []node.KubeVIP{{Address: "192.0.2.10", Port: 6443}},
 	Modules:  []node.RecordedModule{{Name: "ip_vs", NeededBy: []string{"kube-proxy"}}},
 	Sysctls: []node.RecordedSysctl{{
