@@ -12,6 +12,9 @@ import (
 	"kube_netprep/molecule/lab/cluster"
 )
 
+// jumpsIntoSharedChain are ipvs mode's, and stay with the chain that iptables mode uses too.
+const jumpsIntoSharedChain = `\*filter -A (INPUT|FORWARD) -m comment --comment "kube-proxy firewall rules" -j KUBE-PROXY-FIREWALL$`
+
 func TestSwitchFromIPVS(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []string{"nftables", "iptables"} {
@@ -66,6 +69,9 @@ func TestSwitchFromIPVS(t *testing.T) {
 			// A kube-proxy that starts on a clean kernel shows what is not stale.
 			rebootInto(prepared.KubeProxyConfig)
 			assert.NotContains(t, loadedModules(h), "ip_vs")
+			if mode == "iptables" {
+				_, tidied = partition(tidied, jumpsIntoSharedChain)
+			}
 			assert.ElementsMatch(t, objectNames(h), tidied)
 		})
 	}
