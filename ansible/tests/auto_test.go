@@ -55,8 +55,9 @@ func requireMode(t *testing.T, o outcome, mode string, hosts ...string) {
 	}
 }
 
+// ansible-core 2.19.3 is left out: it can hang between batches, also in a play of debug tasks alone.
 func TestAutoDecidesOnceUnderSerial(t *testing.T) {
-	onVersions(t, func(t *testing.T, version string) {
+	onExactly(t, func(t *testing.T, version string) {
 		last := node(t, "a")
 		imitateEnterpriseLinux(t, last)
 		c := installed(t, version, last, node(t, "b"), node(t, "c"), node(t, "d"))

@@ -3,6 +3,7 @@ package tests_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -162,7 +164,11 @@ func (c controller) inventoryArgs() (args []string) {
 func (c controller) run(program string, args ...string) outcome {
 	c.t.Helper()
 	record := filepath.Join(c.t.TempDir(), "record")
-	cmd := exec.Command(filepath.Join(c.bin, program), args...)
+	// A play that hangs then fails its own test, with its output.
+	ctx, cancel := context.WithTimeout(c.t.Context(), 5*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, filepath.Join(c.bin, program), args...)
+	cmd.WaitDelay = 10 * time.Second
 	cmd.Dir, cmd.Env = c.home, c.with("RECORD_FILE="+record).env
 	out, err := cmd.CombinedOutput()
 	require.NotNil(c.t, cmd.ProcessState, err)
@@ -262,10 +268,14 @@ func exists(h *lab.Host, path string) bool {
 
 // onVersions runs a parallel subtest for each version. The full tests use every version throughout.
 func onVersions(t *testing.T, test func(t *testing.T, version string), versions ...string) {
-	t.Parallel()
 	if full {
 		versions = allVersions
 	}
+	onExactly(t, test, versions...)
+}
+
+func onExactly(t *testing.T, test func(t *testing.T, version string), versions ...string) {
+	t.Parallel()
 	for _, version := range versions {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()

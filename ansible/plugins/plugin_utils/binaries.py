@@ -43,8 +43,9 @@ def for_machine(machine: str) -> Binary:
     """Return the binary for a host whose `uname -m` says this."""
     arch = next((arch for arch, name in _MACHINES.items() if name == machine), None)
     if arch is None:
+        known = " and ".join(_MACHINES.values())
         raise AnsibleActionFail(
-            f"kube_netprep has no binary for the architecture {machine!r}, only for {' and '.join(_MACHINES.values())}. "
+            f"kube_netprep has no binary for the architecture {machine!r}, only for {known}. "
             "In a checkout, run `make build` with GOARCH set, and use the module from ansible/library."
         )
     if arch not in at_hand():
