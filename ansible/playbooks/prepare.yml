@@ -1,12 +1,12 @@
 ---
+- name: Complete the inventory
+  ansible.builtin.import_playbook: groups.yml
+
 - name: Prepare the hosts for Kubernetes networking
   hosts: "{{ kube_netprep_hosts | default('all') }}"
   gather_facts: false
   become: true
   tasks:
-    - name: Complete the inventory
-      ansible.builtin.import_tasks: tasks/groups.yml
-
     - name: Run the role
       ansible.builtin.import_role:
         name: kube_netprep

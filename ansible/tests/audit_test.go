@@ -28,6 +28,7 @@ func TestTheAuditReportsEveryHostAndThenFails(t *testing.T) {
 		const hostile = "<b>{{ 6*7 }}|[x](y)`\x1b[2J"
 		drifted.WriteFile("/etc/os-release", "ID=debian\nPRETTY_NAME='"+hostile+"'\n")
 		withoutKernelOption(blocked, "CONFIG_NFT_FIB_IPV4")
+		blocked.WriteFile("/etc/sysctl.d/zzz.conf", "net.ipv4.ip_forward = 0\n")
 		fingerprints := func() (all string) {
 			for _, h := range hosts {
 				all += h.Fingerprint()
@@ -36,8 +37,7 @@ func TestTheAuditReportsEveryHostAndThenFails(t *testing.T) {
 		}
 		before := fingerprints()
 
-		c := installed(t, version, hosts...).grouped(unreachable + `blocked kube_proxy_mode=nftables
-undefined kube_version="{{ nothing }}"
+		c := installed(t, version, hosts...).grouped(unreachable + `undefined kube_version="{{ nothing }}"
 mistyped kube_network_plugin=calcio`)
 		o := c.playbook(auditPlaybook, "-e", "kube_netprep_audit_json=out/audit.json kube_netprep_audit_markdown=out/audit.md").
 			failed("6 hosts: 1 ready, 1 drifted, 3 blocked, 1 unreachable.", "Can this cluster move to nftables? no", "nftables on blocked")
@@ -66,7 +66,7 @@ mistyped kube_network_plugin=calcio`)
 			byCode[cause.Code] = cause.Hosts
 		}
 		assert.ElementsMatch(t, []string{"mistyped", "undefined"}, byCode["module_failed"])
-		assert.Equal(t, []string{"blocked"}, byCode["module_missing"])
+		assert.Equal(t, []string{"blocked"}, byCode["sysctl_conflict"])
 		assert.Contains(t, sh(t, "cat", filepath.Join(c.home, "out/audit.md")), "| `` <b>{{ 6*7 }}¦[x](y)`")
 	}, oldest, newest)
 }
@@ -79,9 +79,10 @@ func TestTheAuditsExitStatus(t *testing.T) {
 	c.playbook(auditPlaybook, "--limit", "node").failed("1 host: 1 drifted.")
 	h.MustApply(nil)
 	o := c.playbook(auditPlaybook, "--limit", "node").succeeded()
-	assert.Equal(t, "yes", totals(o)["can_move_to_nftables"])
+	assert.Equal(t, "unknown", totals(o)["can_move_to_nftables"])
+	assert.Contains(t, o.output, "Not examined: gone.")
 
 	c.playbook(auditPlaybook, "--limit", "gone").failed("1 host: 1 unreachable.")
 	o = c.playbook(auditPlaybook, "-e", "kube_netprep_audit_fail=false").succeeded()
-	assert.Equal(t, "unknown", totals(o)["can_move_to_nftables"])
+	assert.Equal(t, 1.0, totals(o)["unreachable"])
 }

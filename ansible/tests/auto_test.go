@@ -86,7 +86,9 @@ func TestAutoLooksBeyondTheLimit(t *testing.T) {
 		assert.Equal(t, before, master.Fingerprint()+enterprise.Fingerprint())
 
 		runKubeProxy(t, master, "iptables")
-		o = c.play(roleAndMode, "--limit", "enterprise").succeeded()
+		// As in kubespray, only the hosts within the limit join k8s_cluster, and its default is another mode.
+		c.write(filepath.Join(filepath.Dir(c.inventory[1]), "group_vars/k8s_cluster.yml"), "kube_netprep_options: {kube_proxy_mode: auto}")
+		o = c.play("vars: {kube_proxy_mode: ipvs}\npre_tasks: [group_by: key=k8s_cluster]"+roleAndMode, "--limit", "enterprise").succeeded()
 		requireMode(t, o, "iptables", "enterprise")
 		assert.ElementsMatch(t, []string{"enterprise", "master"}, lookedAt(o))
 

@@ -22,7 +22,7 @@ func TestTheRoleReadsAKubesprayInventory(t *testing.T) {
 		etcd := node(t, "etcd1")
 		before := etcd.Fingerprint()
 		c := installed(t, version, node(t, "master"), node(t, "worker"), etcd).
-			grouped("[kube_control_plane]\nmaster\n[kube_node]\nworker\n[etcd]\netcd1\n")
+			grouped("[kube-master]\nmaster\n[kube-node]\nworker\n[etcd]\netcd1\n")
 		c.write(filepath.Join(filepath.Dir(c.inventory[1]), "group_vars/k8s_cluster.yml"), `
 wanted: NFTables
 kube_proxy_mode: "{{ wanted }}"
@@ -38,6 +38,7 @@ kubeadm_ignore_preflight_errors: [NumCPU]
 kube_netprep_options:
   kube_apiserver_node_port_range: "{{ 31000 }}-31999"
 `)
+		c.playbook(auditPlaybook, "-e", "kube_netprep_hosts=k8s_cluster").failed("2 hosts: 1 drifted, 1 blocked.")
 		o := c.playbook("kube_netprep.node.prepare").failed()
 
 		// This kernel has no IPVS, which kube-vip needs on the control plane alone.

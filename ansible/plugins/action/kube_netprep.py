@@ -19,7 +19,7 @@ class ActionModule(ModuleRunner):
         super().run(tmp, task_vars)
         if self._task.async_val:
             return self._start_job(task_vars or {})
-        return self.run_module(self._task.args, task_vars or {})
+        return self.run_module(self._task.args)
 
     def _start_job(self, task_vars: dict[str, Any]) -> Result:
         """Start the launcher under Ansible's async wrapper, which removes the upload when the job ends."""

@@ -12,7 +12,7 @@ from ansible.utils.display import Display
 
 from ..plugin_utils import audit, cluster, kubespray, render
 from ..plugin_utils.runner import ModuleRunner
-from ..plugin_utils.values import Options, Result, resets, word
+from ..plugin_utils.values import Options, Result, failed_packet_test, resets, word
 
 # From ansible-core 2.19 on, omit is an exception, and before that a placeholder.
 _OMITTED: Any = getattr(errors, "AnsibleValueOmittedError", ())
@@ -59,9 +59,11 @@ class ActionModule(ModuleRunner):
     def _look(self, host: str) -> Result:
         """Look at the host that the task is delegated to. No error ends the loop, or fails the host that looks."""
         variables = {**self._vars["ansible_delegated_vars"][host], "inventory_hostname": host}
+        # What such a host seems to ask for is only kubespray's default.
+        mode = "auto" if kubespray.lacks_cluster_variables(variables["groups"], variables["group_names"]) else ""
         try:
-            options = self._options(variables)
-            result = self.run_module(options, self._vars, check=True)
+            options = self._options(variables, mode)
+            result = self.run_module(options, check=True)
         except errors.AnsibleError as error:
             return {"host": host, "sighting": {"error": str(error).strip()}}
         return {"host": host, "sighting": cluster.sight(result, kubespray.requested_mode(options))}
@@ -97,7 +99,7 @@ class ActionModule(ModuleRunner):
 
     def _apply(self) -> Result:
         if not self._vars["kube_netprep_survey"]["auto"]:
-            return self.run_module(self._options(self._vars), self._vars)
+            return self.run_module(self._options(self._vars))
 
         decision = self._vars["kube_netprep_cluster"]["decision"]
         mode, variable = decision["mode"], word(self._templar.template(self._vars["kube_proxy_mode"]))
@@ -105,7 +107,7 @@ class ActionModule(ModuleRunner):
         if variable in cluster.MODES and variable != mode:
             return {"failed": True, "msg": f"{beaten}. Fix: drop either that or auto."}
 
-        result = self.run_module(self._options(self._vars, mode), self._vars)
+        result = self.run_module(self._options(self._vars, mode))
         if "findings" not in result:
             return result
         result["proxy_mode_reason"] = decision["reason"]
@@ -118,21 +120,25 @@ class ActionModule(ModuleRunner):
         return result
 
     def _preflight(self) -> Result:
-        result = self.run_module(self._preparing_options(), self._vars, check=True)
+        result = self.run_module(self._preparing_options(), check=True)
+        if failed_packet_test(result) and not result["failed"]:
+            result.update(failed=True, msg="verify_failed: the last packet test failed. Prepare the host again.")
         return {**result, "changed": False, "diff": []}
 
     def _reset(self) -> Result:
-        return self.run_module({**self._options(self._vars), "state": "absent"}, self._vars)
+        return self.run_module({**self._options(self._vars), "state": "absent"})
 
     def _examine(self) -> Result:
         options = self._preparing_options()
-        return audit.examine(self.run_module(options, self._vars, check=True), kubespray.requested_mode(options))
+        return audit.examine(self.run_module(options, check=True), kubespray.requested_mode(options))
 
     def _report(self, json_file: str | None, markdown_file: str | None) -> Result:
         hostvars = self._vars["hostvars"]
         lost = {"msg": "The host left the play before it was examined."}
         hosts = self._vars["ansible_play_batch"]
-        report = audit.report({host: hostvars[host].get("kube_netprep_examined", lost) for host in hosts})
+        registered = {host: hostvars[host].get("kube_netprep_examined", lost) for host in hosts}
+        scope = self._scope()
+        report = audit.report(registered, [host for host in scope.near() + scope.rest if host not in registered])
         # A result would reach the terminal as escaped JSON.
         Display().display(render.text(report))
         if json_file:
@@ -140,7 +146,9 @@ class ActionModule(ModuleRunner):
         if markdown_file:
             _write(markdown_file, render.markdown(report))
         totals = {**report["totals"], "can_move_to_nftables": report["nftables"]["answer"]}
-        return {"totals": totals, "summary": render.summary(report)}
+        # An audit of nothing must not pass.
+        failing = audit.failing(report) if report["hosts"] else list(hosts)
+        return {"totals": totals, "failing": failing, "summary": render.summary(report)}
 
     def _options(self, variables: Mapping[str, Any], mode: str = "") -> Options:
         templar = self._templar
@@ -170,7 +178,7 @@ class ActionModule(ModuleRunner):
             hosts = [host.name for host in found]
         else:
             hosts = play
-        return cluster.Scope.of(hosts, play, groups.get(kubespray.CONTROL_PLANE, []))
+        return cluster.Scope.of(hosts, play, kubespray.control_plane(groups))
 
     def _sightings(self, looks: list[str], scope: cluster.Scope) -> dict[str, cluster.Sighting]:
         sightings: dict[str, cluster.Sighting] = {}

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 from . import cluster
-from .values import Result
+from .values import Result, failed_packet_test
 
 STATUSES = ("ready", "drifted", "blocked", "unreachable", "waived")
 _SEVERITIES = ("error", "warning", "info")
@@ -41,6 +41,7 @@ class Answer(TypedDict):
 class Report(TypedDict):
     totals: dict[str, int]
     hosts: dict[str, Host]
+    left_out: list[str]
     findings: list[Cause]
     auto: Answer
     nftables: Answer
@@ -53,7 +54,7 @@ def examine(result: Result, asked: str) -> Result:
         return _unseen("blocked", "module_failed", sighting["error"], "Mend what the message names.")
     status = "ready" if result["ready"] else "drifted" if result["actions"] else "waived"
     host: Host = {
-        "status": "blocked" if result["failed"] else status,
+        "status": "blocked" if result["failed"] or failed_packet_test(result) else status,
         "distribution": result["host"]["distribution"],
         "kernel": result["host"]["kernel"],
         "running_mode": sighting["running"],
@@ -62,22 +63,59 @@ def examine(result: Result, asked: str) -> Result:
         "pending": [{"kind": action["kind"], "name": action["name"]} for action in result["actions"]],
         "findings": result["findings"],
     }
-    return {"host": host, "sighting": sighting, "passed": host["status"] in ("ready", "waived")}
+    return {"host": host, "sighting": sighting}
 
 
-def report(registered: Mapping[str, Result]) -> Report:
-    """Build the report from what the examining task registered on each host."""
+def report(registered: Mapping[str, Result], left_out: Sequence[str] = ()) -> Report:
+    """Build the report from what the examining task registered, and the cluster's hosts that it did not run on."""
     examined = {name: _examined(task) for name, task in registered.items() if not task.get("skipped")}
     hosts: dict[str, Host] = {name: entry["host"] for name, entry in examined.items()}
     sightings: dict[str, cluster.Sighting] = {name: entry["sighting"] for name, entry in examined.items()}
+    hosts.update(_judged_together(hosts, sightings))
+    unseen = [name for name, sighting in sightings.items() if "error" in sighting] + list(left_out)
+    doubts = [f"Not examined: {cluster.names(unseen)}."] if unseen else []
     statuses = [host["status"] for host in hosts.values()]
     return {
         "totals": {"hosts": len(hosts), **{status: statuses.count(status) for status in STATUSES}},
         "hosts": hosts,
+        "left_out": list(left_out),
         "findings": _causes(hosts),
-        "auto": _auto(sightings),
-        "nftables": _nftables(sightings),
+        "auto": _auto(sightings, doubts),
+        "nftables": _nftables(sightings, doubts),
     }
+
+
+def failing(report: Report) -> list[str]:
+    return [name for name, host in report["hosts"].items() if host["status"] not in ("ready", "waived")]
+
+
+def _judged_together(hosts: Mapping[str, Host], sightings: Mapping[str, cluster.Sighting]) -> dict[str, Host]:
+    """Return the hosts under auto that the role would refuse, or give another mode than they picked alone."""
+    seen = {name: sighting for name, sighting in sightings.items() if sighting.get("picks") in cluster.MODES}
+    under_auto = {name: hosts[name] for name, sighting in seen.items() if sighting["asked"] == "auto"}
+    try:
+        mode, reason = cluster.decide(seen)
+    except cluster.NoCommonModeError as error:
+        refusal = _finding(
+            "no_common_mode", "error", "cluster", f"{error.lines[0]} {'; '.join(error.lines[1:])}", error.fix
+        )
+        return {n: {**h, "status": "blocked", "findings": [*h["findings"], refusal]} for n, h in under_auto.items()}
+    note = _finding(
+        "cluster_mode", "warning", mode, f"auto would prepare this host for {mode}. {reason}", "Prepare it."
+    )
+    return {
+        name: {
+            **host,
+            "status": "blocked" if host["status"] == "blocked" else "drifted",
+            "findings": [*host["findings"], note],
+        }
+        for name, host in under_auto.items()
+        if host["proxy_mode"] != mode
+    }
+
+
+def _finding(code: str, severity: str, subject: str, message: str, fix: str) -> dict[str, str]:
+    return {"code": code, "severity": severity, "subject": subject, "message": message, "fix": fix}
 
 
 def _examined(task: Result) -> Result:
@@ -89,7 +127,7 @@ def _examined(task: Result) -> Result:
 
 
 def _unseen(status: str, code: str, message: str, fix: str) -> Result:
-    finding = {"code": code, "severity": "error", "subject": "host", "message": str(message).strip(), "fix": fix}
+    finding = _finding(code, "error", "host", str(message).strip(), fix)
     host: Host = {
         "status": status,
         "distribution": "",
@@ -121,7 +159,7 @@ def _causes(hosts: Mapping[str, Host]) -> list[Cause]:
     ]
 
 
-def _auto(sightings: Mapping[str, cluster.Sighting]) -> Answer:
+def _auto(sightings: Mapping[str, cluster.Sighting], doubts: list[str]) -> Answer:
     """Say what the role would choose under auto, so the modes that the inventory sets do not count."""
     seen: dict[str, cluster.Sighting] = {n: {**s, "asked": "auto"} for n, s in sightings.items() if "error" not in s}
     if not seen:
@@ -132,12 +170,12 @@ def _auto(sightings: Mapping[str, cluster.Sighting]) -> Answer:
         decision = cluster.decide(seen)
     except cluster.NoCommonModeError as error:
         return {"answer": "refused", "reasons": error.lines}
+    if doubts:
+        return {"answer": "unknown", "reasons": [f"The examined hosts alone would get {decision.mode}.", *doubts]}
     return {"answer": decision.mode, "reasons": [decision.reason]}
 
 
-def _nftables(sightings: Mapping[str, cluster.Sighting]) -> Answer:
-    unseen = [name for name, sighting in sightings.items() if "error" in sighting]
-    doubts = [f"Not examined: {cluster.names(unseen)}."] if unseen else []
+def _nftables(sightings: Mapping[str, cluster.Sighting], doubts: list[str]) -> Answer:
     if lines := cluster.obstacles(sightings, "nftables"):
         return {"answer": "no", "reasons": lines + doubts}
     if doubts or not sightings:

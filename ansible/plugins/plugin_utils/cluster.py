@@ -31,10 +31,11 @@ class Decision(NamedTuple):
 
 
 class NoCommonModeError(Exception):
+    fix = "mend or remove those hosts, or set kube_proxy_mode for the whole cluster."
+
     def __init__(self, why: str, details: Sequence[str]) -> None:
         self.lines = [f"No kube-proxy mode can be chosen for the cluster: {why}.", *details]
-        fix = "Fix: mend or remove those hosts, or set kube_proxy_mode for the whole cluster."
-        super().__init__("\n- ".join(self.lines) + f"\n{fix}")
+        super().__init__("\n- ".join(self.lines) + f"\nFix: {self.fix}")
 
 
 class Scope(NamedTuple):

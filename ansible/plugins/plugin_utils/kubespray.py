@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
-from .values import Options, flag, items, word
+from .values import Options, flag, items, switch, word
 
 Groups = Mapping[str, Sequence[str]]
 Variables = Mapping[str, Any]
@@ -68,8 +68,10 @@ VARIABLES = frozenset(
     )
 )
 
-CONTROL_PLANE = "kube_control_plane"
-_CLUSTER_GROUPS = ("k8s_cluster", CONTROL_PLANE, "kube_node", "calico_rr")
+# kubespray still takes the old names of its groups.
+_CONTROL_PLANE = ("kube_control_plane", "kube-master")
+_NODES = ("k8s_cluster", "kube_node", "kube-node")
+_CLUSTER_GROUPS = (*_NODES, *_CONTROL_PLANE, "calico_rr", "calico-rr")
 _PROXY_REPLACEMENTS = {
     "calico": "calico_bpf_enabled",
     "cilium": "cilium_kube_proxy_replacement",
@@ -82,14 +84,27 @@ def cluster_groups(groups: Groups) -> list[str]:
 
     k8s_cluster alone will not do: kubespray fills it at run time, and only within --limit.
     """
-    if "k8s_cluster" in groups or "kube_node" in groups or (CONTROL_PLANE in groups and "etcd" in groups):
+    if _has(groups, _NODES) or (_has(groups, _CONTROL_PLANE) and "etcd" in groups):
         return [name for name in _CLUSTER_GROUPS if name in groups]
     return []
 
 
 def in_cluster(groups: Groups, group_names: Sequence[str]) -> bool:
     wanted = cluster_groups(groups)
-    return not wanted or any(name in group_names for name in wanted)
+    return not wanted or _has(group_names, wanted)
+
+
+def control_plane(groups: Groups) -> list[str]:
+    return list(dict.fromkeys(host for name in _CONTROL_PLANE for host in groups.get(name, [])))
+
+
+def lacks_cluster_variables(groups: Groups, group_names: Sequence[str]) -> bool:
+    """Say whether --limit kept a host out of k8s_cluster, and so from that group's variables."""
+    return "k8s_cluster" in groups and "k8s_cluster" not in group_names
+
+
+def _has(present: Container[str], names: Sequence[str]) -> bool:
+    return any(name in present for name in names)
 
 
 def module_options(variables: Variables, groups: Groups, group_names: Sequence[str], mode: str = "") -> Options:
@@ -102,10 +117,10 @@ def module_options(variables: Variables, groups: Groups, group_names: Sequence[s
     if not word(options.get("ipv6_stack")) and "enable_dual_stack_networks" in variables:
         options["ipv6_stack"] = variables["enable_dual_stack_networks"]
     if word(variables.get("kube_proxy_deployed")):
-        options["kube_proxy_remove"] = not flag(variables["kube_proxy_deployed"])
+        options["kube_proxy_remove"] = not switch("kube_proxy_deployed", variables["kube_proxy_deployed"])
         if not options["kube_proxy_remove"]:
             options = {name: value for name, value in options.items() if name not in _PROXY_REPLACEMENTS.values()}
-    if CONTROL_PLANE in groups and CONTROL_PLANE not in group_names:
+    if _has(groups, _CONTROL_PLANE) and not _has(group_names, _CONTROL_PLANE):
         for name in ("kube_vip_enabled", "kube_vip_lb_enable", "kube_vip_arp_enabled"):
             options.pop(name, None)
 
@@ -145,9 +160,9 @@ def _tunnels(plugin: str, variables: Variables, *, ipv4: bool, ipv6: bool) -> li
         used = {
             "vxlan": (ipv4 and "calico_vxlan_mode" in on) or (ipv6 and "calico_vxlan_mode_ipv6" in on),
             "ipip": ipv4 and "calico_ipip_mode" in on,
-            "wireguard": flag(said["calico_wireguard_enabled"]),
+            "wireguard": switch("calico_wireguard_enabled", said["calico_wireguard_enabled"]),
         }
         return [tunnel for tunnel, is_used in used.items() if is_used]
-    if not flag(said.get("cilium_encryption_enabled")):
+    if not switch("cilium_encryption_enabled", said.get("cilium_encryption_enabled")):
         said.pop("cilium_encryption_type", None)
     return [value for value in said.values() if value in ("vxlan", "geneve", "ipip", "wireguard")]

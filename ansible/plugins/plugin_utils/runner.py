@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
@@ -21,13 +20,11 @@ _MAX_QUOTED_ARGUMENTS = 16 * 1024
 class ModuleRunner(ActionBase):
     """The base of the collection's action plugins."""
 
-    def run_module(self, options: Options, task_vars: dict[str, Any], *, check: bool = False) -> Result:
+    def run_module(self, options: Options, *, check: bool = False) -> Result:
         """Run the module and return its result. With check, it runs in check mode whatever the task's."""
         check = check or bool(self._task.check_mode)
-        request = dict(options)
-        self._update_module_args(_NAME, request, task_vars)
-        request["_ansible_check_mode"] = check
-        arguments = json.dumps(request, default=_plain)
+        context = {"_ansible_check_mode": check, "_ansible_diff": self._task.diff, "_ansible_no_log": self._task.no_log}
+        arguments = json.dumps({**options, **{key: bool(on) for key, on in context.items()}}, default=_plain)
         command = f'{self._compute_environment_string()} "$m"'
 
         done = self._run_cached(command, arguments)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ansible.errors import AnsibleActionFail
 from ansible.module_utils.parsing.convert_bool import boolean
 
 Options = dict[str, Any]
@@ -19,11 +20,24 @@ def flag(value: object, *, default: bool = False) -> bool:
     return bool(boolean(word(value), strict=False)) if word(value) else default
 
 
+def switch(name: str, value: object) -> bool:
+    """Return a boolean that the module never sees, and so cannot refuse."""
+    try:
+        return bool(boolean(word(value) or False))
+    except TypeError:
+        raise AnsibleActionFail(f"value of {name} must be a boolean, got: {value}") from None
+
+
 def items(value: object) -> list[Any]:
     """Return a list, or the parts of a comma-separated text."""
     if isinstance(value, (list, tuple)):
         return list(value)
     return [part.strip() for part in str(value).split(",")] if word(value) else []
+
+
+def failed_packet_test(result: Result) -> bool:
+    """Check mode only warns of a packet test that failed earlier, though a real run would repeat it."""
+    return any(f["code"] == "verify_failed" and f["severity"] != "info" for f in result.get("findings", []))
 
 
 def resets(options: Options) -> bool:

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from ansible.errors import AnsibleActionFail
 from plugin_utils import kubespray
 
 ROOT = Path(__file__).parents[3]
@@ -68,6 +69,15 @@ def test_tunnels(plugin, variables, tunnels):
     assert options({"kube_network_plugin": plugin, **variables}).get("network_tunnels") == tunnels
 
 
+@pytest.mark.parametrize(
+    ("plugin", "name"),
+    [("cni", "kube_proxy_deployed"), ("calico", "calico_wireguard_enabled"), ("cilium", "cilium_encryption_enabled")],
+)
+def test_a_mistyped_switch_is_refused(plugin, name):
+    with pytest.raises(AnsibleActionFail, match=f"{name} must be a boolean, got: ture"):
+        options({"kube_network_plugin": plugin, name: "ture"})
+
+
 def test_dual_stack():
     variables = {"enable_dual_stack_networks": True, "kube_pods_subnet": "10.1.0.0/16"}
     variables |= {"kube_pods_subnet_ipv6": "fd00:1::/64", "kube_service_addresses_ipv6": "fd00:2::/112"}
@@ -101,6 +111,8 @@ def test_kube_vip_runs_on_the_control_plane_if_there_is_one():
         (["etcd", "kube_node"], ["etcd"], False),
         (["etcd", "kube_control_plane"], ["etcd"], False),
         (["k8s_cluster", "calico_rr"], ["calico_rr"], True),
+        (["k8s_cluster", "kube-node"], ["kube-node"], True),
+        (["etcd", "kube-master"], ["etcd"], False),
         (["kube_control_plane", "workers"], ["workers"], True),
     ],
 )

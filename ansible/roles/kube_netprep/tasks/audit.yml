@@ -27,5 +27,4 @@
     msg: "The audit did not pass. {{ kube_netprep_report.summary }}"
   when:
     - kube_netprep_audit_fail | bool
-    - kube_netprep_examined is not skipped
-    - not kube_netprep_examined.passed | default(false)
+    - inventory_hostname in kube_netprep_report.failing

@@ -1,0 +1,40 @@
+import pytest
+from plugin_utils import audit, cluster
+
+
+def examined(mode, *, running=False, asked="auto", findings=()):
+    result = {
+        "failed": False,
+        "ready": not findings,
+        "actions": [],
+        "findings": [{"subject": "s", "message": "m", "fix": "f", **finding} for finding in findings],
+        "proxy_mode": mode,
+        "proxy_modes": {m: {"viable": True, "running": running and m == mode} for m in cluster.MODES},
+        "host": {"distribution": "Debian", "kernel": "6.12", "prepared_mode": mode},
+    }
+    return audit.examine(result, asked)
+
+
+@pytest.mark.parametrize(
+    ("hosts", "statuses"),
+    [
+        ([examined("nftables", running=True), examined("nftables")], ["ready", "ready"]),
+        ([examined("nftables", running=True), examined("iptables")], ["ready", "drifted"]),
+        ([examined("nftables"), examined("iptables")], ["blocked", "blocked"]),
+        ([examined("nftables", asked="nftables"), examined("iptables", asked="iptables")], ["ready", "ready"]),
+        ([examined("iptables", findings=[{"code": "verify_failed", "severity": "warning"}])], ["blocked"]),
+        ([examined("iptables", findings=[{"code": "verify_failed", "severity": "info"}])], ["waived"]),
+    ],
+)
+def test_the_audit_fails_what_the_role_would_change_or_refuse(hosts, statuses):
+    report = audit.report({str(i): host for i, host in enumerate(hosts)})
+    assert [host["status"] for host in report["hosts"].values()] == statuses
+    assert audit.failing(report) == [str(i) for i, status in enumerate(statuses) if status in ("drifted", "blocked")]
+
+
+def test_part_of_a_cluster_does_not_answer_for_it():
+    hosts = {"a": examined("iptables")}
+    whole, part = audit.report(hosts), audit.report(hosts, ["b"])
+    assert (whole["auto"]["answer"], whole["nftables"]["answer"]) == ("iptables", "yes")
+    assert (part["auto"]["answer"], part["nftables"]["answer"]) == ("unknown", "unknown")
+    assert part["nftables"]["reasons"] == ["Not examined: b."]
