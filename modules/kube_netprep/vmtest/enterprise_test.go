@@ -123,6 +123,7 @@ func enterpriseStory(t *testing.T, h *lab.Host, release string, booted bool) {
 }
 
 func TestAnEnterpriseLinux10Image(t *testing.T) {
+	t.Parallel()
 	n, release := enterpriseImitation(t)
 	enterpriseStory(t, n, release, false)
 }

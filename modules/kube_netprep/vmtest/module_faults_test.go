@@ -73,6 +73,7 @@ func faultPersisted(h *lab.Host) []string {
 }
 
 func TestKernelsThatCannotBeMadeReady(t *testing.T) {
+	t.Parallel()
 	vm := lab.VM(t, lab.With("tools"))
 	release := vm.Sh("modprobe overlay; uname -r")
 	before := vm.Fingerprint()
@@ -113,6 +114,7 @@ func TestKernelsThatCannotBeMadeReady(t *testing.T) {
 }
 
 func TestKernelsThatAreGoodEnough(t *testing.T) {
+	t.Parallel()
 	vm := lab.VM(t, lab.With("tools"))
 	vm.Sh("modprobe overlay")
 	args := faultIPTables.With(lab.Args{"kube_network_plugin": "flannel", "kube_version": "1.30.3"})
@@ -176,6 +178,7 @@ func TestKernelsThatAreGoodEnough(t *testing.T) {
 }
 
 func TestTheHostWithFiveFaults(t *testing.T) {
+	t.Parallel()
 	h := lab.VM(t, lab.With("tools"))
 	h.WriteFile(faultRules, "blacklist ip_vs_rr\ninstall xt_set /bin/true\n")
 	h.WriteFile("/etc/sysctl.d/zzz-hardening.conf", "net.ipv4.ip_forward = 0\n")

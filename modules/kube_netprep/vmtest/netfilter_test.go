@@ -27,6 +27,7 @@ func netfilterProbe(t *testing.T, h *lab.Host, args lab.Args) {
 }
 
 func TestThePacketTestAsksForNoModule(t *testing.T) {
+	t.Parallel()
 	h := lab.VM(t, lab.With("tools"))
 	// Each plan is tried before the next has loaded more.
 	for _, args := range []lab.Args{
@@ -40,6 +41,7 @@ func TestThePacketTestAsksForNoModule(t *testing.T) {
 }
 
 func TestResetOfIPVSWithoutTools(t *testing.T) {
+	t.Parallel()
 	h := lab.VM(t, lab.With("tools"))
 	reset := lab.Args{"state": "absent"}
 	// With nfnetlink alone, a question about tables or sets would load more.
