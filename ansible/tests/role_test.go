@@ -99,6 +99,9 @@ tasks:
 	assert.True(t, o.result(task, "node").Ready)
 	assert.Empty(t, o.changes())
 	assert.Equal(t, before, h.Fingerprint())
+
+	h.Sh(`sed -i 's/"digest"/"failed_step": "xt_nat target", &/' /var/lib/kube_netprep/state.json`)
+	c.play(preflight).failed("xt_nat target")
 }
 
 func TestOursAndKubespraysTasksAlternate(t *testing.T) {
