@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -37,6 +38,19 @@ func TestLockIsAwaitedUntilTheTimeout(t *testing.T) {
 		require.NoError(t, <-done)
 		require.Empty(t, h.sh(h.audit))
 	})
+}
+
+func TestAnotherDnfLeavesOurDownloadAlone(t *testing.T) {
+	onRealManagers(t, func(t *testing.T, h *realHost) {
+		h.offer(plain("other"), plain("tool"))
+		dnf := managers[slices.IndexFunc(managers, func(m manager) bool { return m.name == h.name })]
+		j := job{manager: dnf, missing: words("tool")}
+		require.False(t, j.step(t.Context(), j.download, j.missing).failed())
+
+		h.sh(h.install + "other")
+		require.NoError(t, j.commit(nil))
+		require.Equal(t, "1-1", h.versionOf("tool"))
+	}, "dnf")
 }
 
 func TestLocksThatAptDoesNotWaitFor(t *testing.T) {

@@ -66,6 +66,8 @@ const (
 	yumOptions = "--assumeyes --setopt=installonly_limit=0 --setopt=*.skip_if_unavailable=1 "
 	dnfOptions = yumOptions + "--setopt=install_weak_deps=0 --setopt=best=0 "
 	oldLists   = "--setopt=metadata_expire=-1 --setopt=*.metadata_expire=-1 "
+	// Otherwise the next dnf to finish deletes the files, even under our install step.
+	keptDownload = "--setopt=keepcache=1 "
 	// A name that the host's own exclusions hide gets another message, and is on offer.
 	dnfUnknown = `^No match for argument: (\S+)`
 	aptInstall = "install --no-upgrade --no-install-recommends "
@@ -174,13 +176,13 @@ var managers = []manager{{
 	listed:       loneWord,
 	options:      words(dnfOptions + "--setopt=strict=1 --setopt=exit_on_lock=1 --color=never"),
 	refresh:      words("--refresh makecache"),
-	download:     words(oldLists + "install --downloadonly"),
+	download:     words(oldLists + keptDownload + "install --downloadonly"),
 	install:      words("--cacheonly install"),
 	spare:        exclude,
 	read:         readTable,
 	unknown:      dnfUnknown,
 	unreachable:  `^Ignoring repositories|Failed to download metadata|^There are no enabled repositories`,
-	busy:         `already locked by \d+|Some packages have invalid cache|` + rpmBusy,
+	busy:         `already locked by \d+|Some packages have invalid cache|Cannot open file \S+\.rpm: \[Errno 2\]|` + rpmBusy,
 	locks:        slices.Concat(words("/var/lib/dnf/rpmdb_lock.pid /var/cache/dnf/metadata_lock.pid /var/cache/dnf/download_lock.pid"), rpmLocks),
 }, {
 	name:         "tdnf",
