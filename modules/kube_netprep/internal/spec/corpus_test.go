@@ -78,7 +78,7 @@ func (v verdict) mangled() bool {
 	return strings.ContainsAny(text, "[{")
 }
 
-func TestCoercionAgreesWithAnsible(t *testing.T) {
+func TestCoercionAgreesWithTheCorpusOfAnsiblesVerdicts(t *testing.T) {
 	content, err := os.ReadFile("../../../../../shared/data/coercion.jsonl")
 	if errors.Is(err, os.ErrNotExist) {
 		t.Skip("the corpus is not beside this checkout")
