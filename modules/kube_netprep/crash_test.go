@@ -88,7 +88,7 @@ func killAtEveryStep(t *testing.T, c crashCase, mend func(h *lab.Host, undisturb
 	h := crashNode(t)
 	original := crashSnapshot(h)
 	c.prepare(h)
-	steps := killAtStep(t, h, c.args, 0)
+	steps := killAtStep(t, h.ModuleCommand(c.args), 0)
 	require.Contains(t, steps, "write /proc/sys/net/ipv4/ip_local_reserved_ports")
 	require.Equal(t, "print the result", steps[len(steps)-1])
 	undisturbed := crashSnapshot(h)
@@ -99,7 +99,7 @@ func killAtEveryStep(t *testing.T, c crashCase, mend func(h *lab.Host, undisturb
 	for i, step := range steps {
 		t.Logf("killing before step %d: %s", i+1, step)
 		c.prepare(h)
-		require.Equal(t, steps[:i+1], killAtStep(t, h, c.args, i+1))
+		require.Equal(t, steps[:i+1], killAtStep(t, h.ModuleCommand(c.args), i+1))
 		mend(h, undisturbed)
 		h.MustApply(crashReset)
 		requireSameHost(t, original, crashSnapshot(h), "after the reset")

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"os/exec"
 	"path"
 	"runtime"
 	"strings"
@@ -18,12 +19,11 @@ import (
 	"kube_netprep/molecule/lab"
 )
 
-// killAtStep runs the module and sends it SIGKILL just before the system call that would be its
+// killAtStep runs the module's command and sends it SIGKILL just before the system call that would be its
 // change number n, from 1; with 0 it lets the run end. It describes the calls up to that one.
 // strace cannot do this: it counts each call and each thread apart, and Go moves between threads.
-func killAtStep(t *testing.T, h *lab.Host, args lab.Args, n int) (steps []string) {
+func killAtStep(t *testing.T, cmd *exec.Cmd, n int) (steps []string) {
 	t.Helper()
-	cmd := h.ModuleCommand(args)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Ptrace: true, Setpgid: true}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -60,6 +60,10 @@ func killAtStep(t *testing.T, h *lab.Host, args lab.Args, n int) (steps []string
 			restarted := strings.HasPrefix(change, "write /proc/sys/") && len(steps) > 0 && steps[len(steps)-1] == change
 			if change != "" && !restarted {
 				if steps = append(steps, change); len(steps) == n {
+					if strings.HasPrefix(change, loading) {
+						// The thread is modprobe's, and only in a VM, where the command is the module itself.
+						require.NoError(t, cmd.Process.Kill())
+					}
 					require.NoError(t, unix.Kill(thread, unix.SIGKILL))
 				}
 			}
@@ -72,10 +76,12 @@ func killAtStep(t *testing.T, h *lab.Host, args lab.Args, n int) (steps []string
 	}
 }
 
+const loading = "load "
+
 // tracee is a thread that is stopped in a system call.
 type tracee int
 
-// pendingChange describes the call that a thread of the module is about to make, if it can change the host or report a result.
+// pendingChange describes the call that a thread of the module or of modprobe is about to make, if it can change the host or report a result.
 func (p tracee) pendingChange() string {
 	var call struct {
 		stage  uint8
@@ -86,6 +92,9 @@ func (p tracee) pendingChange() string {
 	_, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_GET_SYSCALL_INFO, uintptr(p), unsafe.Sizeof(call), uintptr(unsafe.Pointer(&call)), 0, 0)
 	if errno != 0 || call.stage != unix.PTRACE_SYSCALL_INFO_ENTRY {
 		return ""
+	}
+	if call.number == unix.SYS_FINIT_MODULE {
+		return loading + path.Base(p.link(fmt.Sprint("fd/", call.args[0])))
 	}
 	change := p.describe(call.number, call.args)
 	// What the packet test does in its own namespace vanishes with the process.
