@@ -1,0 +1,45 @@
+package tests_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"kube_netprep/molecule/lab"
+)
+
+// firstExample returns the first block of YAML on a page of the manual.
+func firstExample(t *testing.T, page string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(repo, page))
+	require.NoError(t, err)
+	_, rest, found := strings.Cut(string(text), "```yaml\n")
+	require.True(t, found, page)
+	example, _, _ := strings.Cut(rest, "```")
+	return example
+}
+
+func TestTheKubeadmExampleGivesKubeProxyItsMode(t *testing.T) {
+	t.Parallel()
+	h := lab.Node(t, lab.Named("master"), lab.With("python"))
+	h.Put(filepath.Join(lab.Tool(t, "kubernetes-1.34"), "kubeadm"), "/opt/lab/kubeadm")
+	// A node cannot hold a control plane, so of init's phases the real kubeadm runs only kube-proxy's.
+	h.WriteFile("/usr/local/bin/kubeadm", `#!/bin/sh
+echo "$*" >/run/kubeadm-args
+exec /opt/lab/kubeadm "$1" phase addon kube-proxy --print-manifest "$2" >/run/manifest
+`)
+	h.Sh(`chmod +x /usr/local/bin/kubeadm; ip link add eth0 type veth peer name eth1; ip link set eth0 up; ip link set eth1 up
+		ip address add 192.0.2.2/24 dev eth0; ip route add default via 192.0.2.1`)
+
+	c := installed(t, newest, h).grouped(`[kube_control_plane]
+master kube_proxy_mode=nftables kube_network_plugin=flannel kubeadm_ignore_preflight_errors=NumCPU,Swap
+`)
+	c.playbook(c.write(filepath.Join(c.home, "cluster.yml"), firstExample(t, "docs/kubeadm.md"))).succeeded()
+
+	assert.Equal(t, "init --config=/etc/kubeadm.yml --ignore-preflight-errors=NumCPU,Swap", h.Sh("cat /run/kubeadm-args"))
+	assert.Contains(t, h.ReadFile("/run/manifest"), "mode: nftables")
+}
