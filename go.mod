@@ -3,6 +3,7 @@ module kube_netprep
 go 1.26.0
 
 require (
+	al.essio.dev/pkg/shellescape v1.6.1
 	github.com/cloudflare/ipvs v0.12.0
 	github.com/google/nftables v0.3.0
 	github.com/mdlayher/netlink v1.8.0

@@ -86,3 +86,12 @@ func (p Ports) String() string {
 	}
 	return strings.Join(items, ",")
 }
+
+// MarshalText writes the set as String does.
+func (p Ports) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (p *Ports) UnmarshalText(text []byte) (err error) {
+	*p, err = ParsePorts(string(text))
+	return err
+}
