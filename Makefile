@@ -3,13 +3,16 @@ full := $(if $(FULL),full)
 # The tests build the module themselves, which go test's cache cannot see.
 go_test := go test -count=1 -timeout $(if $(FULL),120m,30m) $(GOTEST)
 
-.PHONY: build run test test-vm lint bench dist generate clean
+.PHONY: build run test-unit test test-vm lint bench dist generate clean
 
 build:
 	scripts/build
 
 run:
 	@INVENTORY='$(INVENTORY)' scripts/run
+
+test-unit:
+	go test -short -timeout 5m $(GOTEST) ./...
 
 test:
 	scripts/need node emulation

@@ -32,8 +32,6 @@ func TestTheKubeadmExampleGivesKubeProxyItsMode(t *testing.T) {
 echo "$*" >/run/kubeadm-args
 exec /opt/lab/kubeadm "$1" phase addon kube-proxy --print-manifest "$2" >/run/manifest
 `)
-	h.Sh(`chmod +x /usr/local/bin/kubeadm; ip link add eth0 type veth peer name eth1; ip link set eth0 up; ip link set eth1 up
-		ip address add 192.0.2.2/24 dev eth0; ip route add default via 192.0.2.1`)
 
 	c := installed(t, newest, h).grouped(`[kube_control_plane]
 master kube_proxy_mode=nftables kube_network_plugin=flannel kubeadm_ignore_preflight_errors=NumCPU,Swap

@@ -43,8 +43,8 @@ func crashNode(t *testing.T) *lab.Host {
 	h := lab.Node(t, lab.With("tools"))
 	h.Sh(`rm -r /etc/modules-load.d
 sysctl -w net.ipv6.conf.default.addr_gen_mode=1
-ip link add eth0 type veth peer name eth1; ip link set eth0 up; ip link set eth1 up
-ip route add default via fe80::1 dev eth0 proto ra
+ip link add eth1 up type bridge
+ip route replace default via fe80::1 dev eth0 proto ra
 sysctl -w net.ipv4.ip_local_reserved_ports=8080,30500-30600 net.bridge.bridge-nf-call-iptables=0 \
 	net.ipv4.conf.all.accept_redirects=0 net.ipv4.conf.eth1.forwarding=1 net.ipv6.conf.eth1.forwarding=1`)
 	return h

@@ -52,7 +52,7 @@ func neighbourPod(t *testing.T, h *lab.Host) (passes func() (forwarded, nodePort
 	ip address add $2.1/24 dev $1; ip link set $1 up
 	ip -n $1 address add $2.2/24 dev eth0; ip -n $1 link set eth0 up; ip -n $1 route add default via $2.1
 }
-side cali0 10.244.0; side client 192.0.2`)
+side cali0 10.244.0; side client 198.51.100`)
 	const listener = "socat TCP-LISTEN:30080,fork,reuseaddr /dev/null"
 	neighbourStart(t, h, listener, "ss -ltn | grep :30080")
 	neighbourStart(t, h, "ip netns exec client "+listener, "ss -N client -ltn | grep :30080")
@@ -60,7 +60,7 @@ side cali0 10.244.0; side client 192.0.2`)
 		_, err := h.Try("ip netns exec " + from + " socat -u /dev/null TCP:" + to + ":30080,connect-timeout=0.5")
 		return err == nil
 	}
-	return func() (bool, bool) { return connects("cali0", "192.0.2.2"), connects("client", "192.0.2.1") }
+	return func() (bool, bool) { return connects("cali0", "198.51.100.2"), connects("client", "198.51.100.1") }
 }
 
 func TestFirewallFixLetsTheClusterThrough(t *testing.T) {
@@ -143,7 +143,7 @@ func TestNetworkManagerFixFreesTheLinks(t *testing.T) {
 
 	// A second fix must not undo the first, nor the site's own setting.
 	h.Sh(neighbourWarning(t, h, flannel, "network_manager_conflict").Fix)
-	for link, managed := range map[string]bool{"site0": false, "cali2": false, "flannel.1": false, "eth0": true} {
+	for link, managed := range map[string]bool{"site0": false, "cali2": false, "flannel.1": false, "eth1": true} {
 		assert.Equal(t, managed, takes(link), link)
 	}
 	neighbourQuiet(t, h, flannel)
@@ -155,8 +155,7 @@ func TestNetworkdFixKeepsForeignRules(t *testing.T) {
 	h := lab.Node(t, lab.With("tools"))
 	cilium := lab.Args{"kube_network_plugin": "cilium"}
 	neighbourQuiet(t, h, cilium)
-	h.WriteFile("/etc/systemd/network/eth0.network", "[Match]\nName=eth0\n[Network]\nAddress=192.0.2.1/24\nIPv6AcceptRA=no\nLinkLocalAddressing=no\n")
-	h.Sh("ip link add eth0 type veth peer name eth1; ip link set eth1 up")
+	h.WriteFile("/etc/systemd/network/eth0.network", "[Match]\nName=eth0\n[Network]\nAddress=192.0.2.10/24\nIPv6AcceptRA=no\nLinkLocalAddressing=no\n")
 	ruleSurvivesAStart := func() bool {
 		h.Sh("ip rule add fwmark 0x200 table 2004; mkdir -p /run/systemd/netif; chown systemd-network /run/systemd/netif")
 		neighbourStart(t, h, "sh -c 'echo $$ >/run/networkd.pid; exec /usr/lib/systemd/systemd-networkd'",
@@ -176,11 +175,9 @@ func TestNetworkdFixKeepsForeignRules(t *testing.T) {
 }
 
 func TestSubnetOverlap(t *testing.T) {
-	h := lab.Node(t, lab.With("tools"))
-	h.Sh(`ip link add eth0 type veth peer name eth1; ip link add cni0 type bridge
-for link in eth0 eth1 cni0; do ip link set $link up; done
-ip address add 192.168.1.10/24 dev eth0; ip address add fd00:1::10/64 dev eth0 nodad; ip address add 10.244.1.1/24 dev cni0
-ip route add default via 192.168.1.1; ip route add 10.0.0.0/8 via 192.168.1.1; ip route add 172.20.5.0/24 via 192.168.1.1
+	h := lab.Node(t, lab.With("tools"), lab.Addresses("192.168.1.10/24", "fd00:1::10/64"))
+	h.Sh(`ip link add cni0 up type bridge; ip address add 10.244.1.1/24 dev cni0
+ip route add 10.0.0.0/8 via 192.168.1.1; ip route add 172.20.5.0/24 via 192.168.1.1
 ip route add blackhole 10.244.2.0/26`)
 	args := lab.Args{"ipv6_stack": true, "kube_pods_subnet": "10.244.0.0/16,fd00:2::/48", "kube_service_addresses": "10.96.0.0/12,fd00:3::/112"}
 	neighbourQuiet(t, h, args)

@@ -134,7 +134,7 @@ func TestLinksThatDoNotFollowTheHostsForwarding(t *testing.T) {
 	h.MustApply(nil)
 	h.Reboot()
 	assert.False(t, h.MustApply(nil).Changed)
-	h.Sh("ip link add up0 type veth peer pod0; ip link set up0 up; ip route add default dev up0")
+	h.Sh("ip link add up0 type veth peer pod0; ip link set up0 up; ip route replace default dev up0")
 	assert.Equal(t, "1", h.Sh("sysctl -n net.ipv4.conf.pod0.forwarding"))
 	assert.Empty(t, h.MustApply(nil).Warnings)
 

@@ -23,7 +23,7 @@ var sequenceHosts = []string{
 	"sysctl -w net.bridge.bridge-nf-call-iptables=0 net.bridge.bridge-nf-call-ip6tables=0",
 	"sysctl -w net.core.somaxconn=5000",
 	"echo net.ipv4.tcp_keepalive_time=900 >/etc/sysctl.d/50-site.conf; sysctl -p /etc/sysctl.d/50-site.conf",
-	"ip link set eth1 up; ip link set eth0.100 up; ip route add default via fe80::1 dev eth0.100 proto ra",
+	"ip link set eth1 up; ip link set eth0.100 up; ip route replace default via fe80::1 dev eth0.100 proto ra",
 	"rm -r /etc/modules-load.d",
 }
 

@@ -236,7 +236,7 @@ func TestADefaultRouteFromRouterAdvertisementsSurvives(t *testing.T) {
 printf '\206\0\0\0\100\0\007\010\0\0\0\0\0\0\0\0' |
 	ip netns exec router socat -u - 'IP6-SENDTO:[ff02::1]:58,setsockopt-int=41:18:255,so-bindtodevice=lan'
 `)
-	h.Sh(`ip netns add router
+	h.Sh(`ip -6 route del default; ip netns add router
 		ip link add eth0.100 type veth peer name lan netns router
 		ip -n router address add fe80::1/64 dev lan nodad
 		ip -n router link set lan up; ip link set eth0.100 up`)

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,8 +14,6 @@ import (
 type Host struct {
 	*Machine
 	t testing.TB
-	// installed guards the one upload of the module.
-	installed *sync.Once
 }
 
 // Option changes how a host is made.
@@ -54,8 +51,18 @@ func VM(t testing.TB, options ...Option) *Host {
 	return newHost(t, Config{VM: true}, options)
 }
 
+// NeedRoot skips a test that makes hosts or installs programs, unless it runs as root and without -short.
+// Node, VM and Tool call it.
+func NeedRoot(t testing.TB) {
+	t.Helper()
+	if testing.Short() || os.Geteuid() != 0 {
+		t.Skip("this is no unit test: run make test as root")
+	}
+}
+
 func newHost(t testing.TB, config Config, options []Option) *Host {
 	t.Helper()
+	NeedRoot(t)
 	config.Name = "node"
 	for _, option := range options {
 		option(&config)
@@ -63,12 +70,12 @@ func newHost(t testing.TB, config Config, options []Option) *Host {
 	m, err := Start(config)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, m.Stop()) })
-	return &Host{Machine: m, t: t, installed: &sync.Once{}}
+	return &Host{Machine: m, t: t}
 }
 
 // For returns the same host, failing a subtest instead.
 func (h *Host) For(t testing.TB) *Host {
-	return &Host{Machine: h.Machine, t: t, installed: h.installed}
+	return &Host{Machine: h.Machine, t: t}
 }
 
 // Try runs a script under sh -e as root, and returns its standard output without the white space
@@ -149,6 +156,7 @@ func Inventory(t testing.TB, hosts ...*Host) string {
 // Tool returns the folder with the programs of a pinned tool. scripts/tool lists the names.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
+	NeedRoot(t)
 	dir, err := script("tool", name)
 	require.NoError(t, err)
 	return dir

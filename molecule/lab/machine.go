@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -25,6 +26,8 @@ type Config struct {
 	Cmdline string
 	// RootOf is a node whose files a VM boots from.
 	RootOf *Machine `json:"-"`
+	// Uplink is a node's eth0. A VM has QEMU's.
+	Uplink Uplink
 	// Detached machines outlive this process.
 	Detached bool
 }
@@ -44,6 +47,8 @@ type Machine struct {
 	Accelerator string
 	Port        int
 
+	// installed guards the one upload of the module.
+	installed sync.Once
 	// slot is a VM's turn to run.
 	slot *os.File
 	// lifeline is a pipe whose closing, also by our death, ends the machine.
@@ -52,9 +57,9 @@ type Machine struct {
 
 // Start starts a machine, and builds its root first if that is not cached.
 func Start(config Config) (*Machine, error) {
-	group, start := "node", (*Machine).startNode
+	group := "node"
 	if config.VM {
-		group, start = "vm", (*Machine).startVM
+		group = "vm"
 		config.Layers = append(slices.Clip(config.Layers), kernelLayer)
 	}
 	if _, err := script("need", group); err != nil {
@@ -63,6 +68,14 @@ func Start(config Config) (*Machine, error) {
 	stack, err := buildLayers(config.Layers)
 	if err != nil {
 		return nil, err
+	}
+	return startOn(stack, config)
+}
+
+func startOn(stack layers, config Config) (*Machine, error) {
+	start := (*Machine).startNode
+	if config.VM {
+		start = (*Machine).startVM
 	}
 	dir, err := makeDir(config.Detached)
 	if err != nil {
@@ -117,7 +130,11 @@ func (m *Machine) Reboot() error {
 
 // Stop ends the machine and removes its files.
 func (m *Machine) Stop() error {
-	return errors.Join(m.halt(), os.RemoveAll(m.Dir))
+	err := errors.Join(m.halt(), os.RemoveAll(m.Dir))
+	if m.Uplink.ownsFar() {
+		err = errors.Join(err, m.Uplink.Far.Stop())
+	}
+	return err
 }
 
 func (m *Machine) halt() error {

@@ -31,10 +31,13 @@ func (m *Machine) startNode() error {
 		return err
 	}
 	said, err := io.ReadAll(printed)
-	if err == nil && !strings.HasSuffix(string(said), "ready\n") {
-		err = fmt.Errorf("node %s did not start: %s", m.Name, said)
+	if err != nil {
+		return err
 	}
-	return err
+	if !strings.HasSuffix(string(said), "ready\n") {
+		return fmt.Errorf("node %s did not start: %s", m.Name, said)
+	}
+	return m.plugIn()
 }
 
 // rebootNode does what a boot does to a node: its processes, mounts and network state are gone, and

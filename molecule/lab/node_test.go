@@ -56,6 +56,32 @@ func checkReboot(t *testing.T, h *lab.Host) {
 	assert.Equal(t, "1\n64", h.Sh("sysctl -n net.ipv4.ip_forward net.ipv4.ip_default_ttl"))
 }
 
+func TestUplinkCarriesBothFamiliesAcrossAReboot(t *testing.T) {
+	h := lab.Node(t)
+	h.Outside().Sh("socat TCP6-LISTEN:80,fork SYSTEM:'echo $SOCAT_PEERADDR' >/dev/null 2>&1 &")
+	for range 2 {
+		assert.Contains(t, h.Sh("ip route show default"), "via "+lab.OutsideIPv4+" dev eth0")
+		assert.Contains(t, h.Sh("ip -6 route show default"), "via "+lab.OutsideIPv6+" dev eth0")
+		assert.Contains(t, h.Sh("socat -u TCP:"+lab.OutsideIPv4+":80,retry=60 -"), "ffff:c000:020a")
+		assert.Contains(t, h.Sh("socat -u TCP:["+lab.OutsideIPv6+"]:80,retry=60 -"), "2001:0db8:0000:0000:0000:0000:0000:0010")
+		h.Reboot()
+	}
+	require.NoError(t, h.Stop())
+	assert.False(t, h.Outside().Alive())
+}
+
+func TestNodesShareABridge(t *testing.T) {
+	hub := lab.Node(t, lab.NoUplink())
+	hub.Sh("ip link add lan up type bridge")
+	one := lab.Node(t, lab.PluggedInto(hub, "lan", "one"))
+	two := lab.Node(t, lab.PluggedInto(hub, "lan", "two"), lab.Addresses("192.0.2.11/24"))
+	one.Sh("socat TCP-LISTEN:80,fork SYSTEM:'echo $SOCAT_PEERADDR' >/dev/null 2>&1 &")
+	two.Reboot()
+	assert.Equal(t, "192.0.2.11", two.Sh("socat -u TCP:"+lab.NodeIPv4+":80,retry=60 -"))
+	require.NoError(t, two.Stop())
+	assert.True(t, hub.Alive())
+}
+
 func TestInNode(t *testing.T) {
 	if !lab.InNode(t, lab.With("tools")) {
 		return
@@ -81,6 +107,7 @@ func checkAnsible(t *testing.T, hosts ...*lab.Host) {
 }
 
 func TestAKilledTestLeavesNothing(t *testing.T) {
+	lab.NeedRoot(t)
 	if flag.Arg(0) == "victim" {
 		h := lab.Node(t)
 		require.NoError(t, h.Save(flag.Arg(1)))

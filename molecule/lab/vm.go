@@ -76,8 +76,7 @@ func (m *Machine) snapshot() (string, error) {
 	}
 	inputs := slices.Concat([]string{diskScript, version, kernelFlags, hardware, m.BootDir, m.Accelerator}, m.Stack)
 	return cached("snapshot", inputs, func(dir string) (err error) {
-		first := *m
-		first.Config = Config{Name: m.Name, VM: true}
+		first := &Machine{Config: Config{Name: m.Name, VM: true}, Dir: m.Dir, Stack: m.Stack, BootDir: m.BootDir, Accelerator: m.Accelerator}
 		defer func() { err = errors.Join(err, first.halt()) }()
 
 		image := filepath.Join(dir, "image")

@@ -143,7 +143,7 @@ ip -n peer address add 192.0.2.2/24 dev eth0; ip -n peer link set eth0 up`)
 
 func TestUFWAgreesWithPackets(t *testing.T) {
 	t.Parallel()
-	if !lab.InNode(t, withFirewalls) {
+	if !lab.InNode(t, withFirewalls, lab.NoUplink()) {
 		return
 	}
 	sh(t, "ufw deny 7003:7007/tcp")
@@ -159,7 +159,7 @@ func TestUFWAgreesWithPackets(t *testing.T) {
 
 func TestFirewalldAgreesWithPackets(t *testing.T) {
 	t.Parallel()
-	if !lab.InNode(t, withFirewalls) {
+	if !lab.InNode(t, withFirewalls, lab.NoUplink()) {
 		return
 	}
 	running := func() *node.Firewall {

@@ -48,7 +48,7 @@ func ipBatch(t *testing.T, count int, format string) {
 
 func TestNetwork(t *testing.T) {
 	t.Parallel()
-	if !lab.InNode(t) {
+	if !lab.InNode(t, lab.NoUplink()) {
 		return
 	}
 	sh(t, twoLinks+`ip link add docker0 type bridge
@@ -82,7 +82,7 @@ ip route add default via fe80::1 dev eth1 proto ra metric 2`)
 
 func TestNetworkOfALargeNode(t *testing.T) {
 	t.Parallel()
-	if !lab.InNode(t) {
+	if !lab.InNode(t, lab.NoUplink()) {
 		return
 	}
 	sh(t, twoLinks+"ip route add default via fe80::1 dev eth0 proto ra")
@@ -101,7 +101,7 @@ func TestNetworkOfALargeNode(t *testing.T) {
 // A removal in the middle of a dump makes the kernel pass over an address that is still there.
 func TestInterruptedDumpIsRepeated(t *testing.T) {
 	t.Parallel()
-	if !lab.InNode(t) {
+	if !lab.InNode(t, lab.NoUplink()) {
 		return
 	}
 	sh(t, twoLinks)
