@@ -6,8 +6,8 @@ import (
 	"hash/fnv"
 
 	"kube_netprep/modules/kube_netprep/internal/host/state"
-	"kube_netprep/modules/kube_netprep/internal/host/verify"
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/probe/kernel"
 )
 
 // verify runs the packet test when it is due, and keeps the record of its outcome true.
@@ -26,8 +26,8 @@ func (j *job) verify() {
 		return
 	}
 
-	err := verify.Run(j.decision.Probe)
-	switch refused, atStep := errors.AsType[*verify.StepError](err); {
+	err := kernel.Run(j.decision.Probe)
+	switch refused, atStep := errors.AsType[*kernel.StepError](err); {
 	case err == nil:
 		j.verified = true
 	case atStep:

@@ -73,5 +73,5 @@ func TestAgainstStockModules(t *testing.T) {
 	t.Logf("on a converged node stock modules take %v, the role %v", stockAgain, oursAgain)
 	atLeast(t, "times faster on a converged node", ratio(stockAgain, oursAgain), 50)
 
-	requireNoSlowerThanPython(t, converged(t, h, sprayed), 15)
+	requireNearPythonsStart(t, converged(t, h, sprayed), 15)
 }

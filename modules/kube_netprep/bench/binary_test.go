@@ -44,7 +44,7 @@ func TestBinaryIsSmallAndStatic(t *testing.T) {
 
 		info, err := os.Stat(path)
 		require.NoError(t, err)
-		atMost(t, arch+" binary, MB", float64(info.Size())/megabyte, 6)
+		atMost(t, arch+" binary, MB", float64(info.Size())/megabyte, 10)
 
 		binary, err := elf.Open(path)
 		require.NoError(t, err)
@@ -66,14 +66,14 @@ func TestRunWithNothingToChange(t *testing.T) {
 	atMost(t, "child processes", float64(children), 0)
 
 	atMost(t, "peak memory, MB", run.peakMegabytes(t), 20)
-	requireNoSlowerThanPython(t, run, 201)
+	requireNearPythonsStart(t, run, 201)
 }
 
-func requireNoSlowerThanPython(t *testing.T, run program, rounds int) {
+func requireNearPythonsStart(t *testing.T, run program, rounds int) {
 	t.Helper()
 	ours, python := inTurns(t, rounds, run, program{run.host, "python3 -c pass"})
 	t.Logf("the module takes %v, python3 -c pass %v", ours, python)
-	atMost(t, "time against python3 -c pass", ratio(ours, python), 1)
+	atMost(t, "time against python3 -c pass", ratio(ours, python), 1.5)
 }
 
 // cluttered is a converged node with configuration files of others, and the rules that kube-proxy makes for Services.

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"kube_netprep/modules/kube_netprep/internal/host/verify"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/policy"
+	"kube_netprep/modules/kube_netprep/internal/probe/kernel"
 	"kube_netprep/molecule/lab"
 )
 
@@ -88,14 +88,14 @@ func TestThePacketTestNamesEachModuleThatIsMissing(t *testing.T) {
 				if module == "nft_compat" {
 					claimed.Modules = append(slices.Clone(probe.Modules), "xt_comment")
 				}
-				var failed *verify.StepError
-				if assert.ErrorAs(t, verify.Run(claimed), &failed, module) {
+				var failed *kernel.StepError
+				if assert.ErrorAs(t, kernel.Run(claimed), &failed, module) {
 					assert.Equal(t, module, failed.Module, failed)
 				}
 				require.NoError(t, exec.Command("modprobe", module).Run(), module)
 			}
 			probe.IPv6 = true
-			assert.NoError(t, verify.Run(probe))
+			assert.NoError(t, kernel.Run(probe))
 		})
 	}
 }

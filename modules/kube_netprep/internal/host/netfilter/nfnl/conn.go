@@ -1,5 +1,9 @@
-// Package nfnl speaks netfilter's netlink protocol where google/nftables cannot: it streams dumps, notices when one was
-// interrupted, and commits batches of any size.
+// Package nfnl speaks netfilter's netlink protocol where google/nftables cannot.
+//
+// A large node has tens of thousands of chains, and other programs change its ruleset all the time. The library holds a
+// whole dump in memory, and does not say when a change interrupted it. It asks for an acknowledgement of every message
+// of a batch, which overflows the socket after a few hundred, and it cannot tie a batch to the generation of the ruleset
+// that was read. This package streams dumps, and commits one transaction of any size in which only failures are answered.
 package nfnl
 
 import (

@@ -1,6 +1,10 @@
 // Package xtables reads and writes the tables of the legacy iptables back end, which the kernel hands over whole through
 // socket options. The layouts are those of linux/netfilter_ipv4/ip_tables.h and its IPv6 twin, on every architecture
 // that aligns a 64-bit number to 8 bytes.
+//
+// The Go libraries for this back end all run the iptables program. That would not do here: a containerised kube-proxy
+// brings its own, so a host can hold legacy rules and have no program that lists them. Running one also loads modules and
+// creates tables, which check mode must not do.
 package xtables
 
 import (

@@ -1,25 +1,25 @@
-// Package verify is the packet test. In a throwaway network namespace it uses each planned module once, builds a Service
+// Package kernel is the packet test. In a throwaway network namespace it uses each planned module once, builds a Service
 // as the datapath would, and connects to it.
 //
 // The kernel loads a module as soon as one of its features is asked for, so every step is tied to a planned module.
-package verify
+package kernel
 
 import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 
 	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
 
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/nfnl"
+	"kube_netprep/modules/kube_netprep/internal/host/throwaway"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
 // ErrNoNamespace says that the test could not begin.
-var ErrNoNamespace = errors.New("no network namespace can be made here")
+var ErrNoNamespace = throwaway.ErrNoNamespace
 
 // StepError names the step that the kernel refused.
 type StepError struct {
@@ -39,13 +39,13 @@ func (e *StepError) Error() string {
 
 func (e *StepError) Unwrap() error { return e.Err }
 
-// Run returns nil, an error that wraps ErrNoNamespace, or a *StepError.
+// Run returns nil, an error that wraps ErrNoNamespace, or a *StepError. A panic in the test reaches the caller.
 func Run(p node.Probe) error { return run(p, nil) }
 
 // run calls before, if there is one, inside the namespace ahead of each step.
 func run(p node.Probe, before func(step, module string)) error {
 	t := &trial{Probe: p, before: before, filtersBridges: exists("/proc/sys/net/bridge") || exists("/sys/module/br_netfilter")}
-	return inNewNamespace(func() error {
+	return throwaway.Run(func() error {
 		defer t.close()
 		t.prepareNamespace()
 		t.tryLinks()
@@ -59,27 +59,6 @@ func run(p node.Probe, before func(step, module string)) error {
 		}
 		return t.err
 	})
-}
-
-// inNewNamespace runs work on a thread that ends with it, and takes the namespace along.
-func inNewNamespace(work func() error) error {
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		if unix.Gettid() == unix.Getpid() {
-			// The main thread never ends, and /proc/net shows its namespace. Holding it leaves only others.
-			err := inNewNamespace(work)
-			runtime.UnlockOSThread()
-			done <- err
-			return
-		}
-		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
-			done <- fmt.Errorf("%w: %w", ErrNoNamespace, err)
-			return
-		}
-		done <- work()
-	}()
-	return <-done
 }
 
 // trial is one run of the test. All its methods run on the namespace's thread.

@@ -1,4 +1,4 @@
-package verify
+package kernel
 
 import (
 	"os"
@@ -166,6 +166,19 @@ func TestANewNamespaceMayStartWithIPv6Off(t *testing.T) {
 	}
 	_, err := runWith(t, fullProbe(node.NFTables, false), "bring up", "sysctl -q net.ipv6.conf.all.disable_ipv6=1")
 	assert.NoError(t, err)
+}
+
+// Only the caller can turn a panic into a result that Ansible understands.
+func TestAPanicReachesTheCaller(t *testing.T) {
+	if !onNode(t) {
+		return
+	}
+	defer func() {
+		cause := recover()
+		assert.Contains(t, cause, "a bug in a step")
+		assert.Contains(t, cause, "prepareNamespace", "the stack must show where it happened")
+	}()
+	_ = run(fullProbe(node.NFTables, false), func(_, _ string) { panic("a bug in a step") })
 }
 
 func TestWithoutTheRightToMakeANamespace(t *testing.T) {
