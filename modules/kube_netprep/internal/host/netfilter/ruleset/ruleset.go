@@ -1,0 +1,168 @@
+// Package ruleset reads the rules of the host's firewall, as far as is needed to name one. It starts no program and
+// loads no module.
+package ruleset
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/google/nftables/userdata"
+	"golang.org/x/sys/unix"
+
+	"kube_netprep/modules/kube_netprep/internal/host/netfilter"
+	"kube_netprep/modules/kube_netprep/internal/host/netfilter/nfnl"
+	"kube_netprep/modules/kube_netprep/internal/node"
+)
+
+// ErrNoNFTables says that nf_tables is not loaded, so that there is no nft rule.
+var ErrNoNFTables = errors.New("nf_tables is not loaded")
+
+// The verdicts that end a packet's way, from linux/netfilter.h.
+const (
+	VerdictDrop  = 0
+	VerdictQueue = 3
+)
+
+var (
+	families = map[string]uint8{
+		"ip": unix.NFPROTO_IPV4, "ip6": unix.NFPROTO_IPV6, "inet": unix.NFPROTO_INET,
+		"arp": unix.NFPROTO_ARP, "bridge": unix.NFPROTO_BRIDGE, "netdev": unix.NFPROTO_NETDEV,
+	}
+	hooks          = []node.Hook{node.Prerouting, node.Input, node.Forward, node.Output, node.Postrouting}
+	iptablesTables = []string{"filter", "nat", "mangle", "raw", "security"}
+)
+
+// FamilyName is nft's word for the number of a family.
+func FamilyName(number uint8) string {
+	for name, known := range families {
+		if known == number {
+			return name
+		}
+	}
+	return ""
+}
+
+// Reader reads nf_tables, in the network namespace of the thread that opened it.
+type Reader struct{ conn *nfnl.Conn }
+
+// Open returns ErrNoNFTables where asking would load the module.
+func Open() (*Reader, error) {
+	if !netfilter.NFTablesIsLive() {
+		return nil, ErrNoNFTables
+	}
+	conn, err := nfnl.Open()
+	if err != nil {
+		return nil, err
+	}
+	if _, err = conn.Generation(); err != nil {
+		conn.Close()
+		if errors.Is(err, unix.EINVAL) {
+			return nil, ErrNoNFTables
+		}
+		return nil, err
+	}
+	return &Reader{conn}, nil
+}
+
+// Close releases the socket.
+func (r *Reader) Close() { r.conn.Close() }
+
+// BaseChains lists the chains of the IP families that packets enter by a hook. Those of dormant tables see none.
+func (r *Reader) BaseChains() ([]node.FilterChain, error) {
+	type table struct{ family, name string }
+	dormant, err := nfnl.Dump(r.conn, nfnl.NFTables(unix.NFT_MSG_GETTABLE, unix.AF_UNSPEC, nil), func(m nfnl.Message) (table, bool) {
+		return table{FamilyName(m.Family), m.Attributes.Get(unix.NFTA_TABLE_NAME).Text()},
+			m.Attributes.Get(unix.NFTA_TABLE_FLAGS).Number()&unix.NFT_TABLE_F_DORMANT != 0
+	})
+	if err != nil {
+		return nil, err
+	}
+	return nfnl.Dump(r.conn, nfnl.NFTables(unix.NFT_MSG_GETCHAIN, unix.AF_UNSPEC, nil), func(m nfnl.Message) (node.FilterChain, bool) {
+		hook := m.Attributes.Get(unix.NFTA_CHAIN_HOOK)
+		number := int(hook.Get(unix.NFTA_HOOK_HOOKNUM).Number())
+		if hook == nil || number >= len(hooks) {
+			return node.FilterChain{}, false
+		}
+		chain := node.FilterChain{
+			Family:     FamilyName(m.Family),
+			Table:      m.Attributes.Get(unix.NFTA_CHAIN_TABLE).Text(),
+			Name:       m.Attributes.Get(unix.NFTA_CHAIN_NAME).Text(),
+			Program:    "nft",
+			Hook:       hooks[number],
+			DropPolicy: m.Attributes.Get(unix.NFTA_CHAIN_POLICY).Number() == VerdictDrop,
+		}
+		// People also write "table ip filter" with nft, but then they name its chains in lower case.
+		if chain.Family != "inet" && slices.Contains(iptablesTables, chain.Table) && chain.Name == strings.ToUpper(string(chain.Hook)) {
+			chain.Program = chain.Family + "tables"
+		}
+		return chain, slices.Contains([]string{"ip", "ip6", "inet"}, chain.Family) && !slices.Contains(dormant, table{chain.Family, chain.Table})
+	})
+}
+
+// Beside returns the chain of that name that base, or a chain below it, jumps to.
+func Beside(base node.FilterChain, name string) node.FilterChain {
+	if name == base.Name {
+		return base
+	}
+	return node.FilterChain{Family: base.Family, Table: base.Table, Name: name, Program: base.Program}
+}
+
+// Rule is what a rule does to the packets that it matches.
+type Rule struct {
+	Handle  uint64
+	Comment string
+	// Verdict is "drop", "reject" or "queue". It is empty for a rule that does none of them.
+	Verdict string
+	// Jump is the chain that it jumps or goes to.
+	Jump string
+	// Mapped says that it takes its verdict from a map.
+	Mapped bool
+}
+
+// Rules lists the rules of a chain in order.
+func (r *Reader) Rules(chain node.FilterChain) ([]Rule, error) {
+	which := nfnl.Attributes{}.WithText(unix.NFTA_RULE_TABLE, chain.Table).WithText(unix.NFTA_RULE_CHAIN, chain.Name)
+	return nfnl.Dump(r.conn, nfnl.NFTables(unix.NFT_MSG_GETRULE, families[chain.Family], which), func(m nfnl.Message) (Rule, bool) {
+		return parseRule(m.Attributes), true
+	})
+}
+
+// Handle reads the value of an attribute that holds a handle. A missing one is 0.
+func Handle(value nfnl.Attributes) uint64 {
+	if len(value) != 8 {
+		return 0
+	}
+	return binary.BigEndian.Uint64(value)
+}
+
+func parseRule(attributes nfnl.Attributes) Rule {
+	rule := Rule{Handle: Handle(attributes.Get(unix.NFTA_RULE_HANDLE))}
+	// The library slices before it checks a length, and other programs store anything here.
+	rule.Comment, _ = userdata.GetString(slices.Grow(attributes.Get(unix.NFTA_RULE_USERDATA), math.MaxUint8), userdata.TypeComment)
+	for _, expression := range attributes.Get(unix.NFTA_RULE_EXPRESSIONS).All() {
+		data := expression.Get(unix.NFTA_EXPR_DATA)
+		switch name := expression.Get(unix.NFTA_EXPR_NAME).Text(); name {
+		case "reject", "queue":
+			rule.Verdict = name
+		case "target":
+			rule.Verdict = map[string]string{"REJECT": "reject", "NFQUEUE": "queue"}[data.Get(unix.NFTA_TARGET_NAME).Text()]
+		case "match":
+			if data.Get(unix.NFTA_MATCH_NAME).Text() == "comment" {
+				rule.Comment = unix.ByteSliceToString(data.Get(unix.NFTA_MATCH_INFO))
+			}
+		case "lookup":
+			register := data.Get(unix.NFTA_LOOKUP_DREG)
+			rule.Mapped = rule.Mapped || register != nil && register.Number() == unix.NFT_REG_VERDICT
+		case "immediate":
+			verdict := data.Get(unix.NFTA_IMMEDIATE_DATA).Get(unix.NFTA_DATA_VERDICT)
+			rule.Jump = verdict.Get(unix.NFTA_VERDICT_CHAIN).Text()
+			if verdict != nil && verdict.Get(unix.NFTA_VERDICT_CODE).Number() == VerdictDrop {
+				rule.Verdict = "drop"
+			}
+		}
+	}
+	return rule
+}
