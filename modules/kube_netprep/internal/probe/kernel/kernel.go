@@ -14,12 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/nfnl"
-	"kube_netprep/modules/kube_netprep/internal/host/throwaway"
+	"kube_netprep/modules/kube_netprep/internal/host/netns"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
 // ErrNoNamespace says that the test could not begin.
-var ErrNoNamespace = throwaway.ErrNoNamespace
+var ErrNoNamespace = netns.ErrUnavailable
 
 // StepError names the step that the kernel refused.
 type StepError struct {
@@ -45,7 +45,7 @@ func Run(p node.Probe) error { return run(p, nil) }
 // run calls before, if there is one, inside the namespace ahead of each step.
 func run(p node.Probe, before func(step, module string)) error {
 	t := &trial{Probe: p, before: before, filtersBridges: exists("/proc/sys/net/bridge") || exists("/sys/module/br_netfilter")}
-	return throwaway.Run(func() error {
+	return netns.Run(func() error {
 		defer t.close()
 		t.prepareNamespace()
 		t.tryLinks()
