@@ -4,13 +4,21 @@ import (
 	"fmt"
 	"maps"
 	"runtime/debug"
+	"slices"
 
+	"kube_netprep/modules/kube_netprep/internal/host/firewall"
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/kmod"
+	"kube_netprep/modules/kube_netprep/internal/host/kubernetes"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter"
+	"kube_netprep/modules/kube_netprep/internal/host/netmanager"
+	"kube_netprep/modules/kube_netprep/internal/host/network"
+	"kube_netprep/modules/kube_netprep/internal/host/nftservice"
+	"kube_netprep/modules/kube_netprep/internal/host/osinfo"
 	"kube_netprep/modules/kube_netprep/internal/host/packages"
+	"kube_netprep/modules/kube_netprep/internal/host/process"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
 	"kube_netprep/modules/kube_netprep/internal/host/sysctl"
-	"kube_netprep/modules/kube_netprep/internal/host/system"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/plan"
 	"kube_netprep/modules/kube_netprep/internal/policy"
@@ -18,7 +26,7 @@ import (
 
 // observe looks at the host and changes nothing.
 func observe(opts node.Options) *node.Facts {
-	facts := &node.Facts{System: system.Observe()}
+	facts := &node.Facts{System: osinfo.Observe()}
 	facts.Image = !opts.Live || facts.System.Chroot
 
 	observers := []func(){
@@ -30,8 +38,7 @@ func observe(opts node.Options) *node.Facts {
 		together(observers...)
 		if !facts.System.Chroot {
 			// live: false on a node in use must not strip its boot files either.
-			kubernetes, _ := system.Running()
-			facts.Kubernetes.Processes = kubernetes.Processes
+			facts.Kubernetes.Processes = process.Find(hostfs.Host, kubernetes.Programs...)
 		}
 		// The builder may be a container, but the image will boot a kernel of its own.
 		facts.System.Container, facts.System.GuestNetwork = "", false
@@ -39,15 +46,27 @@ func observe(opts node.Options) *node.Facts {
 	}
 
 	together(append(observers,
-		func() { facts.Kubernetes, facts.Neighbours = system.Running() },
+		func() { facts.Kubernetes, facts.Neighbours = running() },
 		func() { facts.Netfilter = netfilter.Observe() },
 		func() {
-			facts.Network = system.Network()
+			facts.Network = network.Observe()
 			facts.Sysctls = sysctl.Observe(policy.SysctlNames(opts, facts.Network))
 		},
 	)...)
 	maps.Copy(facts.Sysctls, sysctl.Observe(plan.SysctlNames(opts, facts)))
 	return facts
+}
+
+// running describes Kubernetes and the other managers of the network, from one look at the processes.
+func running() (node.Kubernetes, node.Neighbours) {
+	host := hostfs.Host
+	processes := process.Find(host, slices.Concat(kubernetes.Programs, netmanager.Programs, []string{"firewalld"})...)
+	neighbours := node.Neighbours{UFW: firewall.UFW(host), RulesetFlush: nftservice.Observe(host)}
+	if process.Runs(processes, "firewalld") {
+		neighbours.Firewalld = firewall.Firewalld(host)
+	}
+	neighbours.NetworkManager, neighbours.NetworkdRemovesForeign = netmanager.Observe(host, processes)
+	return kubernetes.Observe(processes), neighbours
 }
 
 // together runs tasks side by side, and hands a panic to the caller's goroutine, where it becomes a result.

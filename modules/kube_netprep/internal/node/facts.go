@@ -97,6 +97,8 @@ type Network struct {
 	AdvertisedLinks []string
 	// IPv6Off is nil while IPv6 is on.
 	IPv6Off *Cause
+	// Unreadable says why the lists may not be whole; it is empty when they are.
+	Unreadable string
 }
 
 // Link is a network interface.

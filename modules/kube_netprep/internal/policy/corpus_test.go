@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"kube_netprep/modules/kube_netprep/internal/host/kmod"
-	"kube_netprep/modules/kube_netprep/internal/host/system"
+	"kube_netprep/modules/kube_netprep/internal/host/osinfo"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/policy"
 	pt "kube_netprep/modules/kube_netprep/internal/policy/policytest"
@@ -45,7 +45,7 @@ func TestOSReleaseCorpus(t *testing.T) {
 	files := corpus(t, "os-release")
 	delete(files, "SOURCES")
 	for name, content := range files {
-		d := decide(t, nil, func(f *node.Facts) { f.System.Distro = system.ParseOSRelease(content) })
+		d := decide(t, nil, func(f *node.Facts) { f.System.Distro = osinfo.ParseOSRelease(content) })
 		want := node.IPTables
 		if slices.Contains(list{"almalinux-10.0", "rhel-10.0", "rocky-10.0"}, name) {
 			want = node.NFTables

@@ -1,23 +1,24 @@
-package system
+// Package conffile parses the two common formats of configuration files: shell variables and INI.
+package conffile
 
 import (
 	"strings"
 )
 
-// parseVariables reads shell assignments, a line each, as in os-release. The last of a name wins.
-func parseVariables(text string) map[string]string {
+// Variables reads shell assignments, a line each, as in os-release. The last of a name wins.
+func Variables(text string) map[string]string {
 	variables := map[string]string{}
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
 		name, value, found := strings.Cut(strings.TrimSpace(line), "=")
 		if found && !strings.HasPrefix(name, "#") {
-			variables[strings.TrimSpace(name)] = unquote(strings.TrimSpace(value))
+			variables[strings.TrimSpace(name)] = Unquote(strings.TrimSpace(value))
 		}
 	}
 	return variables
 }
 
-// unquote removes a shell's quotes, escapes and trailing comment. It keeps the spaces of a value whose quotes were forgotten.
-func unquote(value string) string {
+// Unquote removes a shell's quotes, escapes and trailing comment. It keeps the spaces of a value whose quotes were forgotten.
+func Unquote(value string) string {
 	var plain []byte
 	var quote byte
 	for i := 0; i < len(value); i++ {
@@ -38,12 +39,12 @@ func unquote(value string) string {
 	return strings.TrimSpace(string(plain))
 }
 
-// assignment is a line of an INI file.
-type assignment struct{ section, key, value string }
+// Assignment is a line of an INI file.
+type Assignment struct{ Section, Key, Value string }
 
-// parseINI reads the files of systemd and NetworkManager, in order.
-func parseINI(text string) []assignment {
-	var assignments []assignment
+// INI reads the files of systemd and NetworkManager, in order.
+func INI(text string) []Assignment {
+	var assignments []Assignment
 	var section string
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
@@ -53,14 +54,14 @@ func parseINI(text string) []assignment {
 		case strings.HasPrefix(line, "["):
 			section = strings.Trim(line, "[]")
 		case isAssignment:
-			assignments = append(assignments, assignment{section, strings.TrimSpace(key), strings.TrimSpace(value)})
+			assignments = append(assignments, Assignment{section, strings.TrimSpace(key), strings.TrimSpace(value)})
 		}
 	}
 	return assignments
 }
 
-// parseSwitch reads a boolean of systemd or NetworkManager. Both ignore a value that is not one.
-func parseSwitch(value string, otherwise bool) bool {
+// Switch reads a boolean of systemd or NetworkManager. Both ignore a value that is not one.
+func Switch(value string, otherwise bool) bool {
 	switch strings.ToLower(value) {
 	case "1", "yes", "y", "true", "t", "on":
 		return true

@@ -1,11 +1,11 @@
-package system
+package kubernetes
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"os/exec"
 	"slices"
 	"strconv"
@@ -17,35 +17,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"kube_netprep/modules/kube_netprep/internal/host/fixture"
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
+	"kube_netprep/modules/kube_netprep/internal/host/process"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/molecule/lab"
 )
-
-// startAs runs an idle program under a name, until the test ends. The prepare functions may change how.
-func startAs(t *testing.T, name string, prepare ...func(*exec.Cmd)) *os.Process {
-	t.Helper()
-	program := t.TempDir() + "/" + name
-	require.NoError(t, os.Symlink("/usr/bin/sleep", program))
-	cmd := exec.Command(program, "600")
-	for _, change := range prepare {
-		change(cmd)
-	}
-	require.NoError(t, cmd.Start())
-	t.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	})
-	require.Eventually(t, func() bool { return thisHost.Text(procFile(cmd.Process.Pid, "cmdline")) == program+"\x00600\x00" }, 10*time.Second, time.Millisecond)
-	return cmd.Process
-}
-
-func listen(t *testing.T, network, address string) net.Listener {
-	t.Helper()
-	socket, err := net.Listen(network, address)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = socket.Close() })
-	return socket
-}
 
 // holding gives a program a copy of the sockets.
 func holding(t *testing.T, sockets ...net.Listener) func(*exec.Cmd) {
@@ -78,15 +55,7 @@ func serveMode(t *testing.T, socket net.Listener, status int, body string) *atom
 }
 
 func kubernetes() node.Kubernetes {
-	k, _ := Running()
-	return k
-}
-
-func asUser[T any](t *testing.T, observe func() T) T {
-	t.Helper()
-	require.NoError(t, syscall.Setresuid(1000, 1000, 0))
-	defer func() { require.NoError(t, syscall.Setresuid(0, 0, 0)) }()
-	return observe()
+	return Observe(process.Find(hostfs.Host, Programs...))
 }
 
 func TestProcesses(t *testing.T) {
@@ -94,27 +63,23 @@ func TestProcesses(t *testing.T) {
 	if !lab.InNode(t) {
 		return
 	}
-	startAs(t, "kubelet-helper")
-	startAs(t, "kubelet", func(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET} })
-	zombie := startAs(t, "kube-proxy")
+	fixture.StartAs(t, "kubelet-helper")
+	fixture.StartAs(t, "kubelet", func(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET} })
+	zombie := fixture.StartAs(t, "kube-proxy")
 	require.NoError(t, zombie.Kill())
-	require.Eventually(t, func() bool { return slices.Contains([]byte(thisHost.Text(procFile(zombie.Pid, "stat"))), 'Z') }, 10*time.Second, time.Millisecond)
+	require.Eventually(t, func() bool {
+		return slices.Contains([]byte(hostfs.Host.Text(fmt.Sprintf("/proc/%d/stat", zombie.Pid))), 'Z')
+	}, 10*time.Second, time.Millisecond)
 	assert.Equal(t, node.Kubernetes{}, kubernetes())
 
 	var want []node.Process
 	for program, name := range map[string]string{
 		"kubelet": "kubelet", "kube-proxy": "kube-proxy", "k3s-server": "k3s", "k3s-agent": "k3s", "rke2": "rke2", "kubelite": "kubelite",
 	} {
-		want = append(want, node.Process{PID: startAs(t, program).Pid, Name: name})
+		want = append(want, node.Process{PID: fixture.StartAs(t, program).Pid, Name: name})
 	}
 	assert.Equal(t, node.Kubernetes{Processes: want}, kubernetes())
-	assert.Equal(t, want, asUser(t, kubernetes).Processes)
-}
-
-func TestKernelThreadsAreNotLookedAt(t *testing.T) {
-	host := files{"/proc/1/comm": "", "/proc/10/comm": "", "/proc/3/comm": "", "/proc/uptime": "", "/proc/2/task/2/children": "3 "}
-	assert.Equal(t, []int{1, 2, 10}, fixture(t, host, files{"/proc/2/comm": "kthreadd\n"}).userPIDs())
-	assert.Equal(t, []int{1, 2, 3, 10}, fixture(t, host, files{"/proc/2/comm": "sh\n"}).userPIDs())
+	assert.Equal(t, want, fixture.AsUser(t, kubernetes).Processes)
 }
 
 func TestProxyMode(t *testing.T) {
@@ -123,26 +88,26 @@ func TestProxyMode(t *testing.T) {
 		return
 	}
 	t.Run("is asked only on a node in use", func(t *testing.T) {
-		requests := serveMode(t, listen(t, "tcp", "127.0.0.1:10249"), http.StatusOK, "nftables")
+		requests := serveMode(t, fixture.Listen(t, "tcp", "127.0.0.1:10249"), http.StatusOK, "nftables")
 		assert.Empty(t, kubernetes().ProxyMode)
 		assert.Zero(t, requests.Load())
-		startAs(t, "k3s-server")
+		fixture.StartAs(t, "k3s-server")
 		assert.Equal(t, node.NFTables, kubernetes().ProxyMode)
 	})
 	for status, body := range map[int]string{http.StatusOK: "userspace", http.StatusNotFound: "ipvs"} {
 		t.Run("is not "+body+" with "+strconv.Itoa(status), func(t *testing.T) {
-			startAs(t, "kube-proxy")
-			serveMode(t, listen(t, "tcp", "127.0.0.1:10249"), status, body)
+			fixture.StartAs(t, "kube-proxy")
+			serveMode(t, fixture.Listen(t, "tcp", "127.0.0.1:10249"), status, body)
 			assert.Empty(t, kubernetes().ProxyMode)
 		})
 	}
 	for _, address := range []string{"127.0.0.7:10249", "[::1]:10249", ":19000", "0.0.0.0:9000"} {
 		t.Run("moved to "+address, func(t *testing.T) {
-			health, metrics := listen(t, "tcp", ":10256"), listen(t, "tcp", address)
-			startAs(t, "kube-proxy", holding(t, health, metrics))
+			health, metrics := fixture.Listen(t, "tcp", ":10256"), fixture.Listen(t, "tcp", address)
+			fixture.StartAs(t, "kube-proxy", holding(t, health, metrics))
 			serveMode(t, health, http.StatusNotFound, "404 page not found")
 			serveMode(t, metrics, http.StatusOK, "ipvs")
-			bystander := serveMode(t, listen(t, "tcp", "127.0.0.1:10248"), http.StatusOK, "iptables")
+			bystander := serveMode(t, fixture.Listen(t, "tcp", "127.0.0.1:10248"), http.StatusOK, "iptables")
 			assert.Equal(t, node.IPVS, kubernetes().ProxyMode)
 			assert.Zero(t, bystander.Load())
 		})
@@ -150,9 +115,9 @@ func TestProxyMode(t *testing.T) {
 	t.Run("does not wait for a kube-proxy that hangs", func(t *testing.T) {
 		var sockets []net.Listener
 		for port := range 20 {
-			sockets = append(sockets, listen(t, "tcp", "127.0.0.1:"+strconv.Itoa(metricsPort-port)))
+			sockets = append(sockets, fixture.Listen(t, "tcp", "127.0.0.1:"+strconv.Itoa(metricsPort-port)))
 		}
-		startAs(t, "kube-proxy", holding(t, sockets...))
+		fixture.StartAs(t, "kube-proxy", holding(t, sockets...))
 		start := time.Now()
 		assert.Empty(t, kubernetes().ProxyMode)
 		assert.Less(t, time.Since(start), 3*answerTimeout)
@@ -172,28 +137,30 @@ func TestKubeletPort(t *testing.T) {
 	} {
 		t.Run(c.program+" on "+c.address, func(t *testing.T) {
 			for range 50 {
-				listen(t, c.network, ":0")
+				fixture.Listen(t, c.network, ":0")
 			}
-			startAs(t, "kubelet")
+			fixture.StartAs(t, "kubelet")
 			assert.Nil(t, kubernetes().KubeletPort)
-			owner := startAs(t, c.program, holding(t, listen(t, c.network, c.address)))
+			owner := fixture.StartAs(t, c.program, holding(t, fixture.Listen(t, c.network, c.address)))
 			assert.Equal(t, &node.Process{PID: owner.Pid, Name: c.name}, kubernetes().KubeletPort)
 		})
 	}
 	t.Run("an owner that cannot be seen", func(t *testing.T) {
 		// A process can always see its own sockets, so the copies here must be closed, as they are when a subtest ends.
-		t.Run("start", func(inner *testing.T) { startAs(t, "kubelet", holding(inner, listen(inner, "tcp", ":10250"))) })
-		assert.Equal(t, &node.Process{}, asUser(t, kubernetes).KubeletPort)
+		t.Run("start", func(inner *testing.T) {
+			fixture.StartAs(t, "kubelet", holding(inner, fixture.Listen(inner, "tcp", ":10250")))
+		})
+		assert.Equal(t, &node.Process{}, fixture.AsUser(t, kubernetes).KubeletPort)
 	})
 	t.Run("a connection that outlived its listener", func(t *testing.T) {
-		socket := listen(t, "tcp", "127.0.0.1:10250")
+		socket := fixture.Listen(t, "tcp", "127.0.0.1:10250")
 		client, err := net.Dial("tcp", "127.0.0.1:10250")
 		require.NoError(t, err)
 		server, err := socket.Accept()
 		require.NoError(t, err)
 		require.NoError(t, socket.Close())
 		assert.Nil(t, kubernetes().KubeletPort)
-		assert.Nil(t, thisHost.portOwner(kubeletPort, nil))
+		assert.Nil(t, process.PortOwner(hostfs.Host, kubeletPort, nil))
 		require.NoError(t, client.Close())
 		require.NoError(t, server.Close())
 	})
@@ -202,12 +169,12 @@ func TestKubeletPort(t *testing.T) {
 		go func() {
 			defer close(done)
 			for range 20_000 {
-				surelyFree(kubeletPort)
+				process.SurelyFree(kubeletPort)
 			}
 		}()
 		defer func() { <-done }()
 		for range 500 {
-			require.NoError(t, listen(t, "tcp", ":10250").Close())
+			require.NoError(t, fixture.Listen(t, "tcp", ":10250").Close())
 		}
 	})
 }

@@ -1,14 +1,16 @@
-package system
+package osinfo
 
 import (
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/conffile"
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
 // ParseOSRelease reads the text of an os-release file.
 func ParseOSRelease(text string) node.Distro {
-	variables := parseVariables(strings.ToValidUTF8(text, "?"))
+	variables := conffile.Variables(strings.ToValidUTF8(text, "?"))
 	distro := node.Distro{
 		ID:         strings.ToLower(variables["ID"]),
 		VersionID:  variables["VERSION_ID"],
@@ -24,6 +26,6 @@ func ParseOSRelease(text string) node.Distro {
 	return distro
 }
 
-func (r root) distro() node.Distro {
+func readDistro(r hostfs.Root) node.Distro {
 	return ParseOSRelease(r.Text(r.First("/etc/os-release", "/usr/lib/os-release")))
 }

@@ -1,4 +1,4 @@
-package system
+package process
 
 import (
 	"bufio"
@@ -8,29 +8,33 @@ import (
 	"iter"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
+	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
-// listener is a TCP socket that accepts connections.
-type listener struct {
-	address netip.AddrPort
-	inode   string
+// Listener is a TCP socket that accepts connections.
+type Listener struct {
+	Address netip.AddrPort
+	Inode   string
 }
 
-// listeners yields those of this network namespace. A socket query over netlink would load modules.
-func (r root) listeners() iter.Seq[listener] {
-	return func(yield func(listener) bool) {
+// Listeners yields those of this network namespace. A socket query over netlink would load modules.
+func Listeners(r hostfs.Root) iter.Seq[Listener] {
+	return func(yield func(Listener) bool) {
 		// Go programs listen on both families with one IPv6 socket, so a search mostly ends in that table.
-		_ = r.readListeners(ownNetwork+"/tcp6", yield) && r.readListeners(ownNetwork+"/tcp", yield)
+		_ = readListeners(r, ownNetwork+"/tcp6", yield) && readListeners(r, ownNetwork+"/tcp", yield)
 	}
 }
 
 // readListeners stops at the first connection, since the kernel prints the listeners before them.
 // It reports whether yield wants more.
-func (r root) readListeners(table string, yield func(listener) bool) bool {
+func readListeners(r hostfs.Root, table string, yield func(Listener) bool) bool {
 	const (
 		listening = "0A"
 		// Reading further ahead would make the kernel search its whole table of connections.
@@ -50,7 +54,7 @@ func (r root) readListeners(table string, yield func(listener) bool) bool {
 		if len(fields) < 10 || fields[3] != listening {
 			break
 		}
-		if address, ok := parseSocketAddress(fields[1]); ok && !yield(listener{address, fields[9]}) {
+		if address, ok := parseSocketAddress(fields[1]); ok && !yield(Listener{address, fields[9]}) {
 			return false
 		}
 	}
@@ -69,12 +73,12 @@ func parseSocketAddress(text string) (netip.AddrPort, bool) {
 	return netip.AddrPortFrom(address.Unmap(), uint16(port)), ok && errHost == nil && errPort == nil
 }
 
-// surelyFree spares the read of the socket tables, which takes milliseconds even when they are empty.
+// SurelyFree spares the read of the socket tables, which takes milliseconds even when they are empty.
 // A socket that is bound with SO_REUSEADDR and never listens collides with every listener, and is in no server's way.
-func surelyFree(port int) bool {
+func SurelyFree(port int) bool {
 	family, everywhere := unix.AF_INET, unix.Sockaddr(&unix.SockaddrInet4{Port: port})
 	// Opening an IPv6 socket where there are none would load that module.
-	if thisHost.Exists(ownNetwork + "/tcp6") {
+	if hostfs.Host.Exists(ownNetwork + "/tcp6") {
 		family, everywhere = unix.AF_INET6, &unix.SockaddrInet6{Port: port}
 	}
 	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
@@ -86,4 +90,26 @@ func surelyFree(port int) bool {
 		err = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0)
 	}
 	return errors.Join(err, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)) == nil && unix.Bind(fd, everywhere) == nil
+}
+
+// PortOwner returns nil when nothing listens on the port. It looks at the likely owners first.
+func PortOwner(r hostfs.Root, port uint16, likely []node.Process) *node.Process {
+	for socket := range Listeners(r) {
+		if socket.Address.Port() != port {
+			continue
+		}
+		for _, process := range likely {
+			if holds(r, process.PID, socket) {
+				return &process
+			}
+		}
+		// The last first: systemd keeps a copy of each socket that it opened for a service.
+		for _, pid := range slices.Backward(userPIDs(r)) {
+			if holds(r, pid, socket) {
+				return &node.Process{PID: pid, Name: processName(r, pid)}
+			}
+		}
+		return &node.Process{}
+	}
+	return nil
 }

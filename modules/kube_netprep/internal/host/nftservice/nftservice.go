@@ -1,59 +1,56 @@
-package system
+// Package nftservice finds out whether nftables.service deletes the rules of other programs.
+package nftservice
 
 import (
 	"path"
 	"slices"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/conffile"
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
+	"kube_netprep/modules/kube_netprep/internal/host/systemd"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
 const nftUnit = "nftables.service"
 
-// rulesetFlush finds the line with which an enabled nftables.service removes everybody's rules.
-func (r root) rulesetFlush() *node.Place {
-	unit := r.First(layered("systemd/system/" + nftUnit)...)
+// Observe finds the line with which an enabled nftables.service removes everybody's rules.
+func Observe(r hostfs.Root) *node.Place {
+	unit := r.First(hostfs.Layered("systemd/system/" + nftUnit)...)
 	// A masked unit is an empty one, and so loads nothing.
-	if unit == "" || !r.unitEnabled(nftUnit) {
+	if unit == "" || !systemd.Enabled(r, nftUnit) {
 		return nil
 	}
 	seen := map[string]bool{}
-	for _, file := range r.nftConfigs(unit) {
-		if place := r.findFlush(file, seen); place != nil {
+	for _, file := range nftConfigs(r, unit) {
+		if place := findFlush(r, file, seen); place != nil {
 			return place
 		}
 	}
 	return nil
 }
 
-func (r root) unitEnabled(unit string) bool {
-	const units = "/etc/systemd/system/"
-	return slices.ContainsFunc(r.list(units), func(name string) bool {
-		return (path.Ext(name) == ".wants" || path.Ext(name) == ".requires") && r.link(units+name+"/"+unit) != ""
-	})
-}
-
 // nftConfigs returns the files that the unit loads. Each distribution has its own.
-func (r root) nftConfigs(unit string) []string {
+func nftConfigs(r hostfs.Root, unit string) []string {
 	var configs []string
-	for _, file := range append([]string{unit}, r.dropIns(layered("systemd/system/"+nftUnit+".d")...)...) {
-		for _, line := range parseINI(r.Text(file)) {
-			if line.section != "Service" || line.key != "ExecStart" {
+	for _, file := range append([]string{unit}, r.DropIns(hostfs.Layered("systemd/system/"+nftUnit+".d")...)...) {
+		for _, line := range conffile.INI(r.Text(file)) {
+			if line.Section != "Service" || line.Key != "ExecStart" {
 				continue
 			}
-			words := strings.Fields(line.value)
+			words := strings.Fields(line.Value)
 			if len(words) == 0 {
 				configs = nil
 			}
 			if i := slices.IndexFunc(words, func(w string) bool { return w == "-f" || w == "--file" }); i >= 0 && i+1 < len(words) {
-				configs = append(configs, unquote(words[i+1]))
+				configs = append(configs, conffile.Unquote(words[i+1]))
 			}
 		}
 	}
 	return configs
 }
 
-func (r root) findFlush(file string, seen map[string]bool) *node.Place {
+func findFlush(r hostfs.Root, file string, seen map[string]bool) *node.Place {
 	if seen[file] {
 		return nil
 	}
@@ -71,8 +68,8 @@ func (r root) findFlush(file string, seen map[string]bool) *node.Place {
 			if len(words) != 2 || words[0] != "include" {
 				continue
 			}
-			for _, included := range r.nftIncludes(file, words[1]) {
-				if place := r.findFlush(included, seen); place != nil {
+			for _, included := range nftIncludes(r, file, words[1]) {
+				if place := findFlush(r, included, seen); place != nil {
 					return place
 				}
 			}
@@ -87,14 +84,14 @@ func flushesKubernetes(words []string) bool {
 }
 
 // nftIncludes looks for a relative path where nft does: beside the including file, then in /etc.
-func (r root) nftIncludes(from, pattern string) []string {
+func nftIncludes(r hostfs.Root, from, pattern string) []string {
 	if path.IsAbs(pattern) {
-		return r.glob(path.Clean(pattern))
+		return r.Glob(path.Clean(pattern))
 	}
-	if files := r.glob(path.Join(path.Dir(from), pattern)); len(files) > 0 {
+	if files := r.Glob(path.Join(path.Dir(from), pattern)); len(files) > 0 {
 		return files
 	}
-	return r.glob(path.Join("/etc", pattern))
+	return r.Glob(path.Join("/etc", pattern))
 }
 
 // nftStatements splits a line into statements, and those into words. A quoted string is one word.

@@ -1,4 +1,5 @@
-package system
+// Package firewall reads what firewalld and ufw let through.
+package firewall
 
 import (
 	"net/netip"
@@ -6,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
@@ -27,9 +29,9 @@ func (o *openings) addPorts(transport string, ports node.Ports) {
 }
 
 // addProtocol opens a whole IP protocol, given by its number or by a name from /etc/protocols.
-func (o *openings) addProtocol(host root, name string) {
+func (o *openings) addProtocol(host hostfs.Root, name string) {
 	const tcp, udp = 6, 17
-	switch number := host.protocolNumber(name); number {
+	switch number := protocolNumber(host, name); number {
 	case 0:
 	case tcp:
 		o.addPorts("tcp", allPorts)
@@ -51,16 +53,16 @@ func (o *openings) firewall() *node.Firewall {
 }
 
 // protocolNumber returns 0 for an unknown name.
-func (r root) protocolNumber(name string) int {
+func protocolNumber(r hostfs.Root, name string) int {
 	if number, err := strconv.Atoi(name); err == nil {
 		return number
 	}
-	number, _ := strconv.Atoi(r.lookUp("/etc/protocols", name))
+	number, _ := strconv.Atoi(lookUp(r, "/etc/protocols", name))
 	return number
 }
 
 // lookUp returns the second column of the line of /etc/protocols or /etc/services that has the name.
-func (r root) lookUp(database, name string) string {
+func lookUp(r hostfs.Root, database, name string) string {
 	for line := range strings.Lines(r.Text(database)) {
 		entry, _, _ := strings.Cut(line, "#")
 		if fields := strings.Fields(entry); len(fields) > 1 && slices.Contains(fields, name) {

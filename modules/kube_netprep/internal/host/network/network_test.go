@@ -1,4 +1,4 @@
-package system
+package network
 
 import (
 	"fmt"
@@ -11,10 +11,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vishvananda/netlink"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/host/fixture"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/molecule/lab"
 )
@@ -43,7 +45,7 @@ func ipBatch(t *testing.T, count int, format string) {
 		fmt.Fprintf(&lines, format+"\n", i/250, i%250+1)
 	}
 	require.NoError(t, os.WriteFile("/tmp/batch", []byte(lines.String()), 0o644))
-	sh(t, "ip -batch /tmp/batch")
+	fixture.Sh(t, "ip -batch /tmp/batch")
 }
 
 func TestNetwork(t *testing.T) {
@@ -51,7 +53,7 @@ func TestNetwork(t *testing.T) {
 	if !lab.InNode(t, lab.NoUplink()) {
 		return
 	}
-	sh(t, twoLinks+`ip link add docker0 type bridge
+	fixture.Sh(t, twoLinks+`ip link add docker0 type bridge
 ip address add 2001:db8::10/64 dev eth0 nodad
 ip address add 198.51.100.1 peer 198.51.100.2/32 dev eth1
 ip route add default via 192.0.2.1
@@ -66,10 +68,10 @@ ip route add 2001:db8:1::/48 via fe80::1 dev eth0 proto ra
 ip route add default via fe80::1 dev eth0 metric 1
 ip route add default via fe80::1 dev eth1 proto ra metric 2`)
 
-	network := Network()
-	assert.Equal(t, node.Link{Name: "lo", Type: "device", Addresses: prefixes("127.0.0.1/8", "::1/128")}, link(t, network, "lo"))
-	assert.Equal(t, node.Link{Name: "eth0", Type: "veth", Addresses: prefixes("192.0.2.10/24", "2001:db8::10/64")}, link(t, network, "eth0"))
-	assert.Equal(t, prefixes("198.51.100.1/32"), link(t, network, "eth1").Addresses)
+	network := Observe()
+	assert.Equal(t, node.Link{Name: "lo", Type: "device", Addresses: fixture.Prefixes("127.0.0.1/8", "::1/128")}, link(t, network, "lo"))
+	assert.Equal(t, node.Link{Name: "eth0", Type: "veth", Addresses: fixture.Prefixes("192.0.2.10/24", "2001:db8::10/64")}, link(t, network, "eth0"))
+	assert.Equal(t, fixture.Prefixes("198.51.100.1/32"), link(t, network, "eth1").Addresses)
 	assert.Equal(t, node.Link{Name: "docker0", Type: "bridge"}, link(t, network, "docker0"))
 	assert.ElementsMatch(t, []node.Route{
 		route("192.0.2.0/24", "eth0", false), route("198.51.100.2/32", "eth1", false), route("2001:db8::/64", "eth0", false),
@@ -85,41 +87,45 @@ func TestNetworkOfALargeNode(t *testing.T) {
 	if !lab.InNode(t, lab.NoUplink()) {
 		return
 	}
-	sh(t, twoLinks+"ip route add default via fe80::1 dev eth0 proto ra")
+	fixture.Sh(t, twoLinks+"ip route add default via fe80::1 dev eth0 proto ra")
 	ipBatch(t, 10_000, "address add 10.96.%d.%d/32 dev eth1")
-	ipBatch(t, 2*routeLimit, "route add 10.200.%d.%d/32 via 192.0.2.1")
-	ipBatch(t, routeLimit+1000, "route add 2001:db8:%d:%d::/64 dev eth1")
+	ipBatch(t, 20_000, "route add 10.200.%d.%d/32 via 192.0.2.1")
+	ipBatch(t, 11_000, "route add 2001:db8:%d:%d::/64 dev eth1")
 
 	start := time.Now()
-	network := Network()
+	network := Observe()
 	t.Log("took", time.Since(start))
 	assert.Len(t, link(t, network, "eth1").Addresses, 10_000)
-	assert.Len(t, network.Routes, 2*routeLimit)
+	assert.Len(t, network.Routes, 1+20_000+11_000)
+	assert.Empty(t, network.Unreadable)
 	assert.Equal(t, []string{"eth0"}, network.AdvertisedLinks)
 }
 
-// A removal in the middle of a dump makes the kernel pass over an address that is still there.
-func TestInterruptedDumpIsRepeated(t *testing.T) {
-	t.Parallel()
-	if !lab.InNode(t, lab.NoUplink()) {
-		return
-	}
-	sh(t, twoLinks)
-	ipBatch(t, 3000, "address add 10.96.%d.%d/32 dev eth1")
-	disturbed := false
-	addresses := dump(unix.RTM_GETADDR, make([]byte, unix.SizeofIfAddrmsg), math.MaxInt, func(header []byte, a attributes) []onLink[netip.Prefix] {
-		if !disturbed {
-			disturbed = true
-			sh(t, "ip address del 10.96.0.1/32 dev eth1")
+func TestInterruptedListingIsRepeatedButNotForEver(t *testing.T) {
+	interrupted := func(times int) func() ([]int, error) {
+		return func() ([]int, error) {
+			if times--; times >= 0 {
+				return []int{1}, netlink.ErrDumpInterrupted
+			}
+			return []int{1, 2}, nil
 		}
-		return parseAddress(header, a)
-	})
-	var got []string
-	for _, address := range addresses {
-		got = append(got, address.item.String())
 	}
-	slices.Sort(got)
-	assert.Equal(t, sh(t, "ip -o address | awk '{print $4}' | LC_ALL=C sort"), strings.Join(got, "\n"))
+	items, err := whole("routes", interrupted(3))
+	require.NoError(t, err)
+	assert.Equal(t, []int{1, 2}, items)
+
+	items, err = whole("routes", interrupted(math.MaxInt))
+	require.ErrorContains(t, err, "listing the routes")
+	assert.Equal(t, []int{1}, items)
+}
+
+func TestOverlapIsFoundAmongManyRoutes(t *testing.T) {
+	t.Parallel()
+	h := lab.Node(t, lab.NoUplink())
+	h.Sh(twoLinks + `ip route add 172.20.5.0/24 via 192.0.2.1
+for i in $(seq 0 10000); do echo "route add 11.$((i / 256)).$((i % 256)).0/24 via 192.0.2.1"; done | ip -batch -`)
+	assert.Contains(t, h.Check(lab.Args{"kube_pods_subnet": "172.20.0.0/16"}).Finding("subnet_overlap").Message, "172.20.5.0/24")
+	assert.Zero(t, h.Check(lab.Args{"kube_pods_subnet": "172.21.0.0/16"}).Finding("subnet_overlap"))
 }
 
 func TestIPv6SysctlsAsTheKernelTakesThem(t *testing.T) {
@@ -133,11 +139,11 @@ func TestIPv6SysctlsAsTheKernelTakesThem(t *testing.T) {
 		{"all.disable_ipv6=1", "net.ipv6.conf.all.disable_ipv6"},
 		{"default.disable_ipv6=0", ""},
 	} {
-		sh(t, "sysctl -w net.ipv6.conf."+step.write+"; ip link add new0 type bridge")
+		fixture.Sh(t, "sysctl -w net.ipv6.conf."+step.write+"; ip link add new0 type bridge")
 		refused := exec.Command("ip", "address", "add", "2001:db8::1/64", "dev", "new0").Run() != nil
-		sh(t, "ip link del new0")
+		fixture.Sh(t, "ip link del new0")
 
-		cause := Network().IPv6Off
+		cause := Observe().IPv6Off
 		require.Equal(t, refused, cause != nil, step.write)
 		require.Equal(t, refused, step.subject != "", step.write)
 		if refused {
@@ -148,7 +154,7 @@ func TestIPv6SysctlsAsTheKernelTakesThem(t *testing.T) {
 
 func TestIPv6OffInTheKernel(t *testing.T) {
 	const loaded, options = "/sys/module/ipv6/parameters/disable", "/etc/modprobe.d/cis.conf"
-	for seen, host := range map[string]files{
+	for seen, host := range map[string]fixture.Files{
 		"the kernel command line has ipv6.disable=1": {"/proc/cmdline": "ro ipv6.disable=1 quiet\n", loaded: "1\n"},
 		"the kernel command line has ipv6.disable_ipv6=1": {
 			"/proc/cmdline": "ipv6.disable_ipv6=1\n", "/proc/sys/net/ipv6/conf/default/disable_ipv6": "1\n",
@@ -157,10 +163,13 @@ func TestIPv6OffInTheKernel(t *testing.T) {
 		"the ipv6 module was loaded with disable=1":                {loaded: "1\n"},
 		"the kernel has no IPv6, or its ipv6 module is not loaded": {"/proc/cmdline": "ipv6.disable=0\n"},
 	} {
-		cause := fixture(t, files{"/proc/sys/net/ipv4/ip_forward": "0"}, host).ipv6Off()
+		cause := ipv6Off(fixture.Root(t, fixture.Files{"/proc/sys/net/ipv4/ip_forward": "0"}, host))
 		require.NotNil(t, cause, seen)
 		assert.Equal(t, seen, cause.Seen)
 	}
-	builtIn := files{"/proc/sys/net/ipv6/conf/default/disable_ipv6": "0\n", loaded: "0\n", options: "options ipv6 disable=1\n"}
-	assert.Nil(t, fixture(t, builtIn).ipv6Off())
+	oddName := fixture.Files{"/proc/sys/net/ipv4/ip_forward": "0", loaded: "1\n", "/etc/modprobe.d/a $(b).conf": "options ipv6 disable=1\n"}
+	assert.Equal(t, "remove disable=1 from '/etc/modprobe.d/a $(b).conf' and reboot", ipv6Off(fixture.Root(t, oddName)).Fix)
+	assert.Nil(t, ipv6Off(fixture.Root(t)), "no /proc")
+	builtIn := fixture.Files{"/proc/sys/net/ipv6/conf/default/disable_ipv6": "0\n", loaded: "0\n", options: "options ipv6 disable=1\n"}
+	assert.Nil(t, ipv6Off(fixture.Root(t, builtIn)))
 }

@@ -1,4 +1,5 @@
-package system
+// Package kubernetes finds what of Kubernetes runs on the host, and asks kube-proxy for its mode.
+package kubernetes
 
 import (
 	"cmp"
@@ -10,10 +11,16 @@ import (
 	"strings"
 	"time"
 
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
+	"kube_netprep/modules/kube_netprep/internal/host/process"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
+// Programs are those that make a node one in use.
+var Programs = []string{"kubelet", kubeProxy, "k3s", "rke2", "kubelite"}
+
 const (
+	kubeProxy   = "kube-proxy"
 	kubeletPort = 10250
 	metricsPort = 10249
 	// answerTimeout is for the usual address, and once more for all the others together. It allows for a busy
@@ -23,52 +30,31 @@ const (
 
 var usualMetrics = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), metricsPort)
 
-func observeKubernetes(processes []node.Process) node.Kubernetes {
+// Observe describes Kubernetes from a list of processes, which may hold other programs too.
+func Observe(processes []node.Process) node.Kubernetes {
 	var k node.Kubernetes
-	for _, process := range processes {
-		if slices.Contains(kubernetesPrograms, process.Name) {
-			k.Processes = append(k.Processes, process)
+	for _, p := range processes {
+		if slices.Contains(Programs, p.Name) {
+			k.Processes = append(k.Processes, p)
 		}
 	}
 	if len(k.Processes) > 0 {
 		if k.ProxyMode = askProxyMode(usualMetrics); k.ProxyMode == "" {
-			k.ProxyMode = askProxyMode(thisHost.movedMetrics(k.Processes)...)
+			k.ProxyMode = askProxyMode(movedMetrics(hostfs.Host, k.Processes)...)
 		}
 	}
-	if !surelyFree(kubeletPort) {
-		k.KubeletPort = thisHost.portOwner(kubeletPort, k.Processes)
+	if !process.SurelyFree(kubeletPort) {
+		k.KubeletPort = process.PortOwner(hostfs.Host, kubeletPort, k.Processes)
 	}
 	return k
 }
 
-// portOwner returns nil when nothing listens on the port. It looks at the likely owners first.
-func (r root) portOwner(port uint16, likely []node.Process) *node.Process {
-	for socket := range r.listeners() {
-		if socket.address.Port() != port {
-			continue
-		}
-		for _, process := range likely {
-			if r.holds(process.PID, socket) {
-				return &process
-			}
-		}
-		// The last first: systemd keeps a copy of each socket that it opened for a service.
-		for _, pid := range slices.Backward(r.userPIDs()) {
-			if r.holds(pid, socket) {
-				return &node.Process{PID: pid, Name: r.processName(pid)}
-			}
-		}
-		return &node.Process{}
-	}
-	return nil
-}
-
 // movedMetrics returns the other addresses that kube-proxy itself listens on, the likeliest first.
-func (r root) movedMetrics(processes []node.Process) []netip.AddrPort {
+func movedMetrics(r hostfs.Root, processes []node.Process) []netip.AddrPort {
 	owned := map[string]bool{}
-	for _, process := range processes {
-		if process.Name == kubeProxy {
-			for inode := range r.sockets(process.PID) {
+	for _, p := range processes {
+		if p.Name == kubeProxy {
+			for inode := range process.Sockets(r, p.PID) {
 				owned[inode] = true
 			}
 		}
@@ -77,8 +63,8 @@ func (r root) movedMetrics(processes []node.Process) []netip.AddrPort {
 		return nil
 	}
 	var addresses []netip.AddrPort
-	for socket := range r.listeners() {
-		if address := reachable(socket.address); owned[socket.inode] && address != usualMetrics {
+	for socket := range process.Listeners(r) {
+		if address := reachable(socket.Address); owned[socket.Inode] && address != usualMetrics {
 			addresses = append(addresses, address)
 		}
 	}
@@ -107,7 +93,8 @@ func askProxyMode(addresses ...netip.AddrPort) node.Mode {
 	return ""
 }
 
-// get returns the body of a short, successful answer. net/http would add megabytes to the program.
+// get returns the body of a short, successful answer. It is written by hand because net/http brings TLS and HTTP/2
+// with it, which would add megabytes to a program that is copied to every host, for one word from a local port.
 func get(address netip.AddrPort, page string, deadline time.Time) string {
 	const answerLimit = 4096
 	network := "tcp6"

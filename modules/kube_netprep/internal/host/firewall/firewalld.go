@@ -1,4 +1,4 @@
-package system
+package firewall
 
 import (
 	"cmp"
@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/conffile"
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
@@ -17,29 +19,29 @@ const (
 // firewalldReader follows the saved configuration of firewalld.
 type firewalldReader struct {
 	*openings
-	host root
+	host hostfs.Root
 	// services have been read; they can include each other.
 	services map[string]bool
 }
 
-// firewalld returns nil when this user may not read its configuration.
-func (r root) firewalld() *node.Firewall {
+// Firewalld returns nil when this user may not read its configuration.
+func Firewalld(r hostfs.Root) *node.Firewall {
 	const settings = firewalldChanges + "firewalld.conf"
-	if r.denied(settings) {
+	if r.Denied(settings) {
 		return nil
 	}
 	reader := firewalldReader{newOpenings(), r, map[string]bool{}}
-	defaultName := cmp.Or(parseVariables(r.Text(settings))["DefaultZone"], "public")
+	defaultName := cmp.Or(conffile.Variables(r.Text(settings))["DefaultZone"], "public")
 	defaultZone := reader.load("zones", defaultName)
 	reader.addEntries(defaultZone)
 	reader.AllowsAll = defaultZone.accepts()
 	reader.Forwards = defaultZone.accepts()
 
 	// No zone that firewalld ships has a source or an interface until it is changed.
-	for _, file := range r.glob(firewalldChanges + "zones/*.xml") {
+	for _, file := range r.Glob(firewalldChanges + "zones/*.xml") {
 		reader.addZone(reader.load("zones", strings.TrimSuffix(path.Base(file), ".xml")))
 	}
-	for _, file := range r.glob(firewalldChanges + "policies/*.xml") {
+	for _, file := range r.Glob(firewalldChanges + "policies/*.xml") {
 		policy := parseXML(r.Text(file))
 		if policy.accepts() && policy.joins("ingress-zone", defaultName) && policy.joins("egress-zone", defaultName) {
 			reader.Forwards = true
@@ -95,7 +97,7 @@ func (f firewalldReader) addPort(protocol, port string) {
 	}
 	ports, err := node.ParsePorts(port)
 	if err != nil {
-		number, _, _ := strings.Cut(f.host.lookUp("/etc/services", port), "/")
+		number, _, _ := strings.Cut(lookUp(f.host, "/etc/services", port), "/")
 		ports, _ = node.ParsePorts(number)
 	}
 	f.addPorts(protocol, ports)

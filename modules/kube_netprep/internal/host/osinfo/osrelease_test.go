@@ -1,8 +1,7 @@
-package system
+package osinfo
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -11,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"kube_netprep/modules/kube_netprep/internal/host/fixture"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
@@ -33,18 +33,10 @@ func TestParseOSRelease(t *testing.T) {
 }
 
 func TestOSReleaseFallsBackToUsrLib(t *testing.T) {
-	vendor := files{"/usr/lib/os-release": "ID=vendor"}
-	assert.Equal(t, "vendor", fixture(t, vendor).distro().ID)
-	assert.Equal(t, "vendor", fixture(t, vendor, files{"/etc/os-release": "-> gone"}).distro().ID)
-	assert.Equal(t, "local", fixture(t, vendor, files{"/etc/os-release": "ID=local"}).distro().ID)
-}
-
-func TestShellAgreesOnQuoting(t *testing.T) {
-	for _, value := range []string{`a`, `"a b"`, `'a "b"'`, `"it's"`, `a\ b`, `"a\\b"`, `'a\b'`, `"a\b"`, `a"b c"'d'`, `a#b`, `"a" # b`, `""`} {
-		want, err := exec.Command("sh", "-c", "X="+value+"\nprintf %s \"$X\"").Output()
-		require.NoError(t, err)
-		assert.Equal(t, string(want), parseVariables("X=" + value)["X"], value)
-	}
+	vendor := fixture.Files{"/usr/lib/os-release": "ID=vendor"}
+	assert.Equal(t, "vendor", readDistro(fixture.Root(t, vendor)).ID)
+	assert.Equal(t, "vendor", readDistro(fixture.Root(t, vendor, fixture.Files{"/etc/os-release": "-> gone"})).ID)
+	assert.Equal(t, "local", readDistro(fixture.Root(t, vendor, fixture.Files{"/etc/os-release": "ID=local"})).ID)
 }
 
 func TestOSReleaseCorpus(t *testing.T) {

@@ -1,10 +1,12 @@
-package system
+package firewall
 
 import (
 	"net/netip"
 	"slices"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/conffile"
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
@@ -20,19 +22,19 @@ type ufwRule struct {
 	narrow bool
 }
 
-// ufw returns nil when it is off, or when this user may not read its rules.
-func (r root) ufw() *node.Firewall {
-	if !strings.EqualFold(parseVariables(r.Text("/etc/ufw/ufw.conf"))["ENABLED"], "yes") {
+// UFW returns nil when it is off, or when this user may not read its rules.
+func UFW(r hostfs.Root) *node.Firewall {
+	if !strings.EqualFold(conffile.Variables(r.Text("/etc/ufw/ufw.conf"))["ENABLED"], "yes") {
 		return nil
 	}
-	defaults := parseVariables(r.Text("/etc/default/ufw"))
+	defaults := conffile.Variables(r.Text("/etc/default/ufw"))
 	open := newOpenings()
 	open.AllowsAll = strings.EqualFold(defaults["DEFAULT_INPUT_POLICY"], "ACCEPT")
 	open.Forwards = strings.EqualFold(defaults["DEFAULT_FORWARD_POLICY"], "ACCEPT")
 
 	var rules []ufwRule
 	for _, file := range []string{"/etc/ufw/user.rules", "/etc/ufw/user6.rules"} {
-		if r.denied(file) {
+		if r.Denied(file) {
 			return nil
 		}
 		family := parseUFWRules(r.Text(file))
@@ -47,7 +49,7 @@ func (r root) ufw() *node.Firewall {
 }
 
 // addUFWPorts takes the rules of one IP family, of which the first that matches decides.
-func (o *openings) addUFWPorts(host root, rules []ufwRule) {
+func (o *openings) addUFWPorts(host hostfs.Root, rules []ufwRule) {
 	denied := map[string]node.Ports{}
 	for _, rule := range rules {
 		if rule.routed || rule.protocol == "any" && rule.ports == nil {

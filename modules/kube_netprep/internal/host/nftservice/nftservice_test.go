@@ -1,4 +1,4 @@
-package system
+package nftservice
 
 import (
 	"os"
@@ -9,37 +9,39 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"kube_netprep/modules/kube_netprep/internal/host/fixture"
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/molecule/lab"
 )
 
 func TestRulesetFlushFollowsTheUnit(t *testing.T) {
 	const unit, wanted = "/usr/lib/systemd/system/nftables.service", "/etc/systemd/system/sysinit.target.wants/nftables.service"
-	installed := files{
+	installed := fixture.Files{
 		unit:                           "[Service]\nExecStart=/usr/sbin/nft -f /etc/nftables.conf\nExecStop=/usr/sbin/nft flush ruleset\n",
 		"/etc/nftables.conf":           "#!/usr/sbin/nft -f\n\nflush ruleset\n",
 		"/etc/sysconfig/nftables.conf": "#include \"/etc/nftables.conf\"\n",
 		"/etc/nftables/main.nft":       "flush ruleset\n",
 	}
-	enabled := files{wanted: "-> " + unit}
-	enterprise := files{unit: "[Service]\nExecStart=/sbin/nft -f /etc/sysconfig/nftables.conf\n"}
+	enabled := fixture.Files{wanted: "-> " + unit}
+	enterprise := fixture.Files{unit: "[Service]\nExecStart=/sbin/nft -f /etc/sysconfig/nftables.conf\n"}
 	for name, c := range map[string]struct {
-		changes []files
+		changes []fixture.Files
 		want    *node.Place
 	}{
 		"not enabled":      {nil, nil},
-		"enabled":          {[]files{enabled}, &node.Place{File: "/etc/nftables.conf", Line: 3}},
-		"masked":           {[]files{enabled, {"/etc/systemd/system/nftables.service": "-> /dev/null"}}, nil},
-		"Enterprise Linux": {[]files{enabled, enterprise}, nil},
+		"enabled":          {[]fixture.Files{enabled}, &node.Place{File: "/etc/nftables.conf", Line: 3}},
+		"masked":           {[]fixture.Files{enabled, {"/etc/systemd/system/nftables.service": "-> /dev/null"}}, nil},
+		"Enterprise Linux": {[]fixture.Files{enabled, enterprise}, nil},
 		"with its sample": {
-			[]files{enabled, enterprise, {"/etc/sysconfig/nftables.conf": "include \"nftables/main.nft\"\n"}}, &node.Place{File: "/etc/nftables/main.nft", Line: 1},
+			[]fixture.Files{enabled, enterprise, {"/etc/sysconfig/nftables.conf": "include \"nftables/main.nft\"\n"}}, &node.Place{File: "/etc/nftables/main.nft", Line: 1},
 		},
-		"overridden": {[]files{enabled, {"/etc/systemd/system/nftables.service.d/a.conf": "[Service]\nExecStart=\nExecStart=nft -f /etc/own.nft\n"}}, nil},
-		"circular":   {[]files{enabled, {"/etc/nftables.conf": "include \"/etc/nftables.conf\"\n"}}, nil},
+		"overridden": {[]fixture.Files{enabled, {"/etc/systemd/system/nftables.service.d/a.conf": "[Service]\nExecStart=\nExecStart=nft -f /etc/own.nft\n"}}, nil},
+		"circular":   {[]fixture.Files{enabled, {"/etc/nftables.conf": "include \"/etc/nftables.conf\"\n"}}, nil},
 	} {
-		assert.Equal(t, c.want, fixture(t, append([]files{installed}, c.changes...)...).rulesetFlush(), name)
+		assert.Equal(t, c.want, Observe(fixture.Root(t, append([]fixture.Files{installed}, c.changes...)...)), name)
 	}
-	assert.Nil(t, fixture(t, enabled, files{"/etc/nftables.conf": "flush ruleset"}).rulesetFlush(), "the package was removed")
+	assert.Nil(t, Observe(fixture.Root(t, enabled, fixture.Files{"/etc/nftables.conf": "flush ruleset"})), "the package was removed")
 }
 
 func TestRulesetFlushAgreesWithNft(t *testing.T) {
@@ -47,21 +49,21 @@ func TestRulesetFlushAgreesWithNft(t *testing.T) {
 	if !lab.InNode(t, lab.With("tools")) {
 		return
 	}
-	assert.Nil(t, thisHost.rulesetFlush(), "installing the package does not enable it")
-	sh(t, "systemctl enable nftables")
+	assert.Nil(t, Observe(hostfs.Host), "installing the package does not enable it")
+	fixture.Sh(t, "systemctl enable nftables")
 	for file, text := range map[string]string{"/etc/on/a.nft": "\tflush  ruleset\n", "/etc/off/.a.nft": "flush ruleset\n", "/etc/off/b.nft": "\n"} {
 		require.NoError(t, os.MkdirAll(filepath.Dir(file), 0o755))
 		require.NoError(t, os.WriteFile(file, []byte(text), 0o644))
 	}
 	for _, config := range []string{
-		thisHost.Text("/etc/nftables.conf"),
+		hostfs.Host.Text("/etc/nftables.conf"),
 		"# flush ruleset", "flush ruleset # all", "flush ruleset ip", "flush ruleset bridge", "flush ruleset inet",
 		"table inet own; flush table inet own", "table inet own; flush ruleset; table inet own",
 		`table inet own { comment "a; flush ruleset; b"; }`, `table inet own { comment "#"; }; flush ruleset`,
 		`include "/etc/on/*.nft"`, `include "on/a.nft"`, `include "/etc/off/*"`, `# include "/etc/on/a.nft"`,
 	} {
 		require.NoError(t, os.WriteFile("/etc/nftables.conf", []byte(config+"\n"), 0o644))
-		left := sh(t, "nft add table ip kube-proxy; nft -f /etc/nftables.conf; nft list tables; nft flush ruleset")
-		assert.Equal(t, !strings.Contains(left, "kube-proxy"), thisHost.rulesetFlush() != nil, config)
+		left := fixture.Sh(t, "nft add table ip kube-proxy; nft -f /etc/nftables.conf; nft list tables; nft flush ruleset")
+		assert.Equal(t, !strings.Contains(left, "kube-proxy"), Observe(hostfs.Host) != nil, config)
 	}
 }

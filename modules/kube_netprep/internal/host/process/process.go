@@ -1,4 +1,5 @@
-package system
+// Package process finds running programs and their sockets in /proc. It loads no module.
+package process
 
 import (
 	"iter"
@@ -8,30 +9,19 @@ import (
 	"strings"
 	"syscall"
 
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/node"
-)
-
-const (
-	kubeProxy      = "kube-proxy"
-	firewalld      = "firewalld"
-	networkManager = "NetworkManager"
-	networkd       = "systemd-networkd"
 )
 
 // ownNetwork avoids /proc/self, the main thread, which the packet test may have moved to another namespace.
 const ownNetwork = "/proc/thread-self/net"
 
-var (
-	kubernetesPrograms = []string{"kubelet", kubeProxy, "k3s", "rke2", "kubelite"}
-	neighbourPrograms  = []string{firewalld, networkManager, networkd}
-)
-
-// processes returns those of Kubernetes and of its neighbours that live in this network namespace.
-func (r root) processes() []node.Process {
+// Find returns the processes with one of the names that live in this network namespace.
+func Find(r hostfs.Root, names ...string) []node.Process {
 	var found []node.Process
-	for _, pid := range r.userPIDs() {
-		name := r.processName(pid)
-		if (slices.Contains(kubernetesPrograms, name) || slices.Contains(neighbourPrograms, name)) && r.sharesNetwork(pid) {
+	for _, pid := range userPIDs(r) {
+		name := processName(r, pid)
+		if slices.Contains(names, name) && sharesNetwork(r, pid) {
 			found = append(found, node.Process{PID: pid, Name: name})
 		}
 	}
@@ -39,15 +29,15 @@ func (r root) processes() []node.Process {
 }
 
 // userPIDs lists the processes in order, without the kernel's threads, of which a large machine has thousands.
-func (r root) userPIDs() []int {
+func userPIDs(r hostfs.Root) []int {
 	kernelThreads := map[string]bool{}
-	if r.comm(2) == "kthreadd" {
+	if comm(r, 2) == "kthreadd" {
 		for pid := range strings.FieldsSeq(r.Text("/proc/2/task/2/children")) {
 			kernelThreads[pid] = true
 		}
 	}
 	var pids []int
-	for _, name := range r.list("/proc") {
+	for _, name := range r.List("/proc") {
 		if pid, err := strconv.Atoi(name); err == nil && !kernelThreads[name] {
 			pids = append(pids, pid)
 		}
@@ -59,7 +49,7 @@ func (r root) userPIDs() []int {
 func procFile(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
 // comm takes three system calls and not the ten of an os.File, since every process is asked.
-func (r root) comm(pid int) string {
+func comm(r hostfs.Root, pid int) string {
 	fd, err := syscall.Open(r.Path(procFile(pid, "comm")), syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 	if err != nil {
 		return ""
@@ -70,8 +60,8 @@ func (r root) comm(pid int) string {
 	return strings.TrimSpace(string(name[:max(n, 0)]))
 }
 
-func (r root) processName(pid int) string {
-	switch name := r.comm(pid); name {
+func processName(r hostfs.Root, pid int) string {
+	switch name := comm(r, pid); name {
 	case "k3s-server", "k3s-agent", "k3s server", "k3s agent":
 		return "k3s"
 	case "systemd-network":
@@ -85,16 +75,16 @@ func (r root) processName(pid int) string {
 
 // sharesNetwork compares a file that each namespace has its own copy of. Any user can see it, unlike
 // the ns/net link, and a zombie has none.
-func (r root) sharesNetwork(pid int) bool {
-	same, _ := r.sameFile(ownNetwork+"/dev", procFile(pid, "net/dev"))
+func sharesNetwork(r hostfs.Root, pid int) bool {
+	same, _ := r.SameFile(ownNetwork+"/dev", procFile(pid, "net/dev"))
 	return same
 }
 
-// sockets yields the inodes of the sockets that a process has open.
-func (r root) sockets(pid int) iter.Seq[string] {
+// Sockets yields the inodes of the sockets that a process has open.
+func Sockets(r hostfs.Root, pid int) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for _, fd := range r.list(procFile(pid, "fd")) {
-			target := r.link(procFile(pid, "fd/"+fd))
+		for _, fd := range r.List(procFile(pid, "fd")) {
+			target := r.Link(procFile(pid, "fd/"+fd))
 			if inode, isSocket := strings.CutPrefix(target, "socket:["); isSocket && !yield(strings.TrimSuffix(inode, "]")) {
 				return
 			}
@@ -102,15 +92,16 @@ func (r root) sockets(pid int) iter.Seq[string] {
 	}
 }
 
-func (r root) holds(pid int, socket listener) bool {
-	for inode := range r.sockets(pid) {
-		if inode == socket.inode {
+func holds(r hostfs.Root, pid int, socket Listener) bool {
+	for inode := range Sockets(r, pid) {
+		if inode == socket.Inode {
 			return true
 		}
 	}
 	return false
 }
 
-func runs(processes []node.Process, name string) bool {
+// Runs reports whether one of the processes has the name.
+func Runs(processes []node.Process, name string) bool {
 	return slices.ContainsFunc(processes, func(p node.Process) bool { return p.Name == name })
 }

@@ -1,4 +1,5 @@
-package system
+// Package netmanager reads the configuration of NetworkManager and systemd-networkd.
+package netmanager
 
 import (
 	"maps"
@@ -6,20 +7,34 @@ import (
 	"slices"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/conffile"
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
+	"kube_netprep/modules/kube_netprep/internal/host/process"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
+// Programs are the two daemons.
+var Programs = []string{"NetworkManager", "systemd-networkd"}
+
+// Observe describes those of the two that run.
+func Observe(r hostfs.Root, processes []node.Process) (manager *node.NetworkManager, removesForeign bool) {
+	if process.Runs(processes, "NetworkManager") {
+		manager = networkManager(r)
+	}
+	return manager, process.Runs(processes, "systemd-networkd") && networkdRemovesForeign(r)
+}
+
 // networkdRemovesForeign reads networkd.conf. Both settings are on by default.
-func (r root) networkdRemovesForeign() bool {
+func networkdRemovesForeign(r hostfs.Root) bool {
 	const config = "systemd/networkd.conf"
 	routes, rules := true, true
-	for _, file := range append([]string{r.First(layered(config)...)}, r.dropIns(layered(config+".d")...)...) {
-		for _, line := range parseINI(r.Text(file)) {
-			switch line.section + "." + line.key {
+	for _, file := range append([]string{r.First(hostfs.Layered(config)...)}, r.DropIns(hostfs.Layered(config+".d")...)...) {
+		for _, line := range conffile.INI(r.Text(file)) {
+			switch line.Section + "." + line.Key {
 			case "Network.ManageForeignRoutes":
-				routes = parseSwitch(line.value, routes)
+				routes = conffile.Switch(line.Value, routes)
 			case "Network.ManageForeignRoutingPolicyRules":
-				rules = parseSwitch(line.value, rules)
+				rules = conffile.Switch(line.Value, rules)
 			}
 		}
 	}
@@ -27,25 +42,25 @@ func (r root) networkdRemovesForeign() bool {
 }
 
 // networkManager merges its files as it does. A section has one list for each key, which later files replace or amend.
-func (r root) networkManager() *node.NetworkManager {
+func networkManager(r hostfs.Root) *node.NetworkManager {
 	sections := map[string]map[string][]string{}
-	for _, file := range r.networkManagerFiles() {
-		lines := parseINI(r.Text(file))
+	for _, file := range networkManagerFiles(r) {
+		lines := conffile.INI(r.Text(file))
 		if slices.ContainsFunc(lines, disablesFile) {
 			continue
 		}
 		for _, line := range lastOfEachKey(lines) {
-			if sections[line.section] == nil {
-				sections[line.section] = map[string][]string{}
+			if sections[line.Section] == nil {
+				sections[line.Section] = map[string][]string{}
 			}
-			amend(sections[line.section], line)
+			amend(sections[line.Section], line)
 		}
 	}
 
 	unmanaged := namePatterns(sections["keyfile"]["unmanaged-devices"])
 	for _, name := range slices.Sorted(maps.Keys(sections)) {
 		section := sections[name]
-		if !strings.HasPrefix(name, "device") || parseSwitch(strings.Join(section["managed"], ""), true) {
+		if !strings.HasPrefix(name, "device") || conffile.Switch(strings.Join(section["managed"], ""), true) {
 			continue
 		}
 		if specs, matches := section["match-device"]; matches {
@@ -58,42 +73,42 @@ func (r root) networkManager() *node.NetworkManager {
 }
 
 // networkManagerFiles are in the order of reading: folder by folder, unlike systemd's.
-func (r root) networkManagerFiles() []string {
+func networkManagerFiles(r hostfs.Root) []string {
 	const etc, run, lib = "/etc/NetworkManager/conf.d", "/run/NetworkManager/conf.d", "/usr/lib/NetworkManager/conf.d"
-	unmasked := r.dropIns(etc, run, lib)
+	unmasked := r.DropIns(etc, run, lib)
 	in := func(dir string) []string {
 		return slices.DeleteFunc(slices.Clone(unmasked), func(file string) bool { return path.Dir(file) != dir })
 	}
 	return slices.Concat(in(lib), in(run), []string{"/etc/NetworkManager/NetworkManager.conf"}, in(etc))
 }
 
-func disablesFile(line assignment) bool {
-	return line.section == ".config" && line.key == "enable" && !parseSwitch(line.value, true)
+func disablesFile(line conffile.Assignment) bool {
+	return line.Section == ".config" && line.Key == "enable" && !conffile.Switch(line.Value, true)
 }
 
 // lastOfEachKey gives each line the last value that its key has in the file, also for a key that ends in + or -.
-func lastOfEachKey(lines []assignment) []assignment {
+func lastOfEachKey(lines []conffile.Assignment) []conffile.Assignment {
 	last := map[[2]string]string{}
 	for _, line := range lines {
-		last[[2]string{line.section, line.key}] = line.value
+		last[[2]string{line.Section, line.Key}] = line.Value
 	}
 	for i, line := range lines {
-		lines[i].value = last[[2]string{line.section, line.key}]
+		lines[i].Value = last[[2]string{line.Section, line.Key}]
 	}
 	return lines
 }
 
-func amend(section map[string][]string, line assignment) {
+func amend(section map[string][]string, line conffile.Assignment) {
 	var items []string
-	for item := range strings.FieldsFuncSeq(line.value, func(c rune) bool { return c == ',' || c == ';' }) {
+	for item := range strings.FieldsFuncSeq(line.Value, func(c rune) bool { return c == ',' || c == ';' }) {
 		items = append(items, strings.TrimSpace(item))
 	}
-	if key, adds := strings.CutSuffix(line.key, "+"); adds {
+	if key, adds := strings.CutSuffix(line.Key, "+"); adds {
 		section[key] = append(section[key], items...)
-	} else if key, removes := strings.CutSuffix(line.key, "-"); removes {
+	} else if key, removes := strings.CutSuffix(line.Key, "-"); removes {
 		section[key] = slices.DeleteFunc(section[key], func(item string) bool { return slices.Contains(items, item) })
 	} else {
-		section[line.key] = items
+		section[line.Key] = items
 	}
 }
 

@@ -1,0 +1,129 @@
+// Package network describes the interfaces and routes of this network namespace. It loads no module.
+package network
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
+	"kube_netprep/modules/kube_netprep/internal/node"
+)
+
+// Observe reads every interface, address and route, however many there are.
+func Observe() node.Network {
+	network := node.Network{IPv6Off: ipv6Off(hostfs.Host)}
+	if err := read(&network); err != nil {
+		network.Unreadable = err.Error()
+	}
+	return network
+}
+
+func read(network *node.Network) error {
+	// Without a list of families the library opens all that it knows, and the kernel loads their modules.
+	handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
+		return fmt.Errorf("opening a netlink socket: %w", err)
+	}
+	defer handle.Close()
+
+	links, errLinks := whole("interfaces", handle.LinkList)
+	addresses, errAddresses := whole("addresses", func() ([]netlink.Addr, error) { return handle.AddrList(nil, netlink.FAMILY_ALL) })
+	hops4, err4 := whole("IPv4 routes", func() ([]hop, error) { return listHops(handle, netlink.FAMILY_V4) })
+	hops6, err6 := whole("IPv6 routes", func() ([]hop, error) { return listHops(handle, netlink.FAMILY_V6) })
+
+	byLink := map[int][]netip.Prefix{}
+	for _, address := range addresses {
+		if prefix := prefixOf(address.IPNet); prefix.IsValid() {
+			byLink[address.LinkIndex] = append(byLink[address.LinkIndex], prefix)
+		}
+	}
+	names := map[int]string{}
+	for _, link := range links {
+		attributes := link.Attrs()
+		names[attributes.Index] = attributes.Name
+		network.Links = append(network.Links, node.Link{Name: attributes.Name, Type: link.Type(), Addresses: byLink[attributes.Index]})
+	}
+	for _, h := range slices.Concat(hops4, hops6) {
+		switch name := names[h.link]; {
+		case h.destination.Bits() > 0:
+			network.Routes = append(network.Routes, node.Route{Destination: h.destination, Link: name, Gateway: h.gateway})
+		case h.advertised:
+			network.AdvertisedLinks = addName(network.AdvertisedLinks, name)
+		case h.destination.Addr().Is4():
+			network.Uplinks = addName(network.Uplinks, name)
+		}
+	}
+	return cmp.Or(errLinks, errAddresses, err4, err6)
+}
+
+// whole repeats a listing that a change in the kernel interrupted, since such a one may lack entries.
+// After the last attempt it returns what it has, with the error.
+func whole[T any](what string, list func() ([]T, error)) (items []T, err error) {
+	const attempts = 10
+	for range attempts {
+		if items, err = list(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+			break
+		}
+	}
+	if err != nil {
+		err = fmt.Errorf("listing the %s: %w", what, err)
+	}
+	return items, err
+}
+
+// hop is one way to a destination. It is far smaller than the library's route, which matters on a router.
+type hop struct {
+	destination netip.Prefix
+	link        int
+	gateway     bool
+	// advertised marks a default route that was learned from a router advertisement.
+	advertised bool
+}
+
+// listHops returns the routes of the main table that lead somewhere, and the advertised default routes of every table.
+func listHops(handle *netlink.Handle, family int) ([]hop, error) {
+	var hops []hop
+	everyTable := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
+	err := handle.RouteListFilteredIter(family, everyTable, netlink.RT_FILTER_TABLE, func(route netlink.Route) bool {
+		destination := prefixOf(route.Dst)
+		advertised := family == netlink.FAMILY_V6 && route.Protocol == unix.RTPROT_RA && destination.Bits() == 0
+		if !destination.IsValid() || route.Type != unix.RTN_UNICAST || route.Table != unix.RT_TABLE_MAIN && !advertised {
+			return true
+		}
+		if route.LinkIndex != 0 {
+			hops = append(hops, hop{destination, route.LinkIndex, route.Gw != nil || route.Via != nil, advertised})
+		}
+		for _, next := range route.MultiPath {
+			hops = append(hops, hop{destination, next.LinkIndex, next.Gw != nil || next.Via != nil, advertised})
+		}
+		return true
+	})
+	return hops, err
+}
+
+// prefixOf is invalid for nil. The mask tells the IP stack, as the library may hold an IPv4 address in 16 bytes.
+func prefixOf(network *net.IPNet) netip.Prefix {
+	if network == nil {
+		return netip.Prefix{}
+	}
+	address, _ := netip.AddrFromSlice(network.IP)
+	ones, bits := network.Mask.Size()
+	if bits == 8*net.IPv4len {
+		address = address.Unmap()
+	}
+	return netip.PrefixFrom(address, ones)
+}
+
+func addName(names []string, name string) []string {
+	if name == "" || slices.Contains(names, name) {
+		return names
+	}
+	return append(names, name)
+}
