@@ -19,8 +19,8 @@ var volatile = regexp.MustCompile(`^(/proc|/sys|/dev|/run|/tmp|/var/tmp|/var/log
 
 // survey reads a list of paths, and describes each of them and their children. Empty fields part its sections.
 const survey = `list=$(mktemp) && cat >"$list" || exit
-find -files0-from "$list" -maxdepth 1 -printf '%p\0%y %m %U:%G %l\0' 2>/dev/null; printf '\0\0'
-find -files0-from "$list" -maxdepth 0 -type f -exec sha256sum -z {} + 2>/dev/null; printf '\0\0'
+xargs -0ra "$list" sh -c 'find "$@" -maxdepth 1 -printf "%p\0%y %m %U:%G %l\0"' sh 2>/dev/null; printf '\0\0'
+xargs -0ra "$list" sh -c 'find "$@" -maxdepth 0 -type f -exec sha256sum -z {} +' sh 2>/dev/null; printf '\0\0'
 rm "$list"
 grep -rs --exclude=nf_conntrack_count '' /proc/sys/net
 [ ! -e /proc/modules ] || sed 's/ .*//; s/^/module /' /proc/modules`

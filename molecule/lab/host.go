@@ -20,8 +20,14 @@ type Host struct {
 type Option func(*Config)
 
 // With installs cached layers: "python", "tools", "managers", "kernel", or any Debian package by its name.
+// A name such as "containernetworking-plugins/forky" takes the package from another suite.
 func With(layers ...string) Option {
 	return func(c *Config) { c.Layers = append(c.Layers, layers...) }
+}
+
+// Suite builds a node's whole root from another Debian release, such as "bullseye" or "forky".
+func Suite(name string) Option {
+	return func(c *Config) { c.Suite = name }
 }
 
 // Named sets the host's name in an inventory. It is "node" otherwise.

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"os"
@@ -11,12 +12,20 @@ import (
 	"syscall"
 )
 
-//go:embed scripts/layer.sh
-var layerScript string
+var (
+	//go:embed scripts/layer.sh
+	layerScript string
+	//go:embed scripts/suite.sh
+	suiteScript string
+)
 
-const kernelLayer = "kernel"
+const (
+	kernelLayer = "kernel"
+	usualSuite  = "trixie"
+)
 
-// namedLayers lists the packages of each layer. Any other name stands for that one Debian package.
+// namedLayers lists the packages of each layer. Any other name stands for that one Debian package,
+// which PACKAGE/SUITE takes from another suite.
 var namedLayers = map[string][]string{
 	kernelLayer: {"linux-image-amd64", "linux-sysctl-defaults", "tiny-initramfs", "busybox-static", "zstd"},
 	"python":    {"python3", "python3-apt"},
@@ -29,13 +38,11 @@ type layers []string
 
 // buildLayers stacks the named layers on the base. Each is built on those below it, since they
 // share one package database.
-func buildLayers(names []string) (layers, error) {
+func buildLayers(suite string, names []string) (layers, error) {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	// The kernel goes lowest, where all VMs share it.
-	if i := slices.Index(names, kernelLayer); i > 0 {
-		names = slices.Insert(slices.Delete(names, i, i+1), 0, kernelLayer)
-	}
-	stack, err := layers{}.push("base", nil)
+	slices.SortStableFunc(names, func(a, b string) int { return height(a) - height(b) })
+	ofSuite := strings.NewReplacer("suite="+usualSuite, "suite="+cmp.Or(suite, usualSuite))
+	stack, err := layers{}.push(ofSuite.Replace(layerScript), "base", nil)
 	for _, name := range names {
 		if err != nil {
 			break
@@ -44,14 +51,31 @@ func buildLayers(names []string) (layers, error) {
 		if !named {
 			packages = []string{name}
 		}
-		stack, err = stack.push(name, packages)
+		builder := layerScript
+		if ofAnotherSuite(name) {
+			builder = suiteScript
+		}
+		stack, err = stack.push(ofSuite.Replace(builder), name, packages)
 	}
 	return stack, err
 }
 
-func (l layers) push(name string, packages []string) (layers, error) {
-	dir, err := cached(name, slices.Concat([]string{layerScript}, l, packages), func(dir string) error {
-		_, err := output(privateMounts(layerScript, append([]string{dir, l.lowerDirs()}, packages...)...))
+// height puts the kernel lowest, where all VMs share it, and other suites on top, where they disturb no other layer.
+func height(name string) int {
+	switch {
+	case name == kernelLayer:
+		return 0
+	case ofAnotherSuite(name):
+		return 2
+	}
+	return 1
+}
+
+func ofAnotherSuite(name string) bool { return strings.Contains(name, "/") }
+
+func (l layers) push(builder, name string, packages []string) (layers, error) {
+	dir, err := cached(strings.ReplaceAll(name, "/", "-"), slices.Concat([]string{builder}, l, packages), func(dir string) error {
+		_, err := output(privateMounts(builder, append([]string{dir, l.lowerDirs()}, packages...)...))
 		return errors.Join(err, os.RemoveAll(filepath.Join(dir, "apt")))
 	})
 	return append(layers{dir}, l...), err

@@ -21,7 +21,9 @@ type Config struct {
 	Name string
 	// Layers are names of cached layers, or of Debian packages, to have installed.
 	Layers []string
-	VM     bool
+	// Suite is the Debian release of a node's whole root. It is Debian 13 otherwise.
+	Suite string
+	VM    bool
 	// Cmdline is added to a VM's kernel command line, at each boot.
 	Cmdline string
 	// RootOf is a node whose files a VM boots from.
@@ -65,7 +67,7 @@ func Start(config Config) (*Machine, error) {
 	if _, err := script("need", group); err != nil {
 		return nil, err
 	}
-	stack, err := buildLayers(config.Layers)
+	stack, err := buildLayers(config.Suite, config.Layers)
 	if err != nil {
 		return nil, err
 	}

@@ -49,7 +49,7 @@ func (m *Machine) rebootNode() error {
 	if err := m.startNode(); err != nil {
 		return err
 	}
-	_, err := output(m.Command("/usr/lib/systemd/systemd-sysctl", "--prefix=/net"))
+	_, err := output(m.Command("/lib/systemd/systemd-sysctl", "--prefix=/net"))
 	return err
 }
 

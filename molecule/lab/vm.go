@@ -43,7 +43,7 @@ func (m *Machine) startVM() error {
 }
 
 func (m *Machine) prepareBoot() error {
-	kernel, err := buildLayers([]string{kernelLayer})
+	kernel, err := buildLayers(usualSuite, []string{kernelLayer})
 	if err != nil {
 		return err
 	}
