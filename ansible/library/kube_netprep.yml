@@ -354,6 +354,8 @@ DOCUMENTATION:
         - write_failed
         - verify_failed
         - verify_skipped
+        - ephemeral_ports_low
+        - not_checked
     remove_stale:
       description:
         - >-

@@ -68,6 +68,9 @@ func nextBatch(actions []node.Action) []node.Action {
 
 // settle notes an action as done, or as failed.
 func (j *job) settle(action node.Action, failure *node.Failure) {
+	if failure != nil && failure.Vanished {
+		return
+	}
 	if failure != nil {
 		if j.failures == nil {
 			j.failures = node.Failures{}

@@ -27,6 +27,7 @@ import (
 // observe looks at the host and changes nothing.
 func observe(opts node.Options) *node.Facts {
 	facts := &node.Facts{System: osinfo.Observe()}
+	defer func() { facts.Unread = hostfs.TakeGaps() }()
 	facts.Image = !opts.Live || facts.System.Chroot
 
 	observers := []func(){

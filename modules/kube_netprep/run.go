@@ -51,9 +51,11 @@ func (j *job) run(argumentsFile string) result {
 	if problems = append(problems, policy.Contradictions(j.opts)...); len(problems) > 0 {
 		return failure(spec.Describe(problems), j.moduleArgs)
 	}
-	if err := state.Lock(j.request.CheckMode, j.packageTimeout()+lockMargin); err != nil {
+	unlock, err := state.Lock(j.request.CheckMode, j.packageTimeout()+lockMargin)
+	if err != nil {
 		return failure(err.Error(), j.moduleArgs)
 	}
+	defer unlock()
 
 	j.look()
 	if !j.request.CheckMode {
@@ -66,10 +68,11 @@ func (j *job) run(argumentsFile string) result {
 // converge follows every change with a fresh look. What apply learns, such as a package that is gone, goes into the next decision.
 func (j *job) converge() {
 	stateBefore := j.facts.Files[node.StateFile]
-	for surprises := 0; !j.decision.Blocked() && len(j.plan.Actions) > 0; {
+	rounds := 2*len(j.plan.Actions) + 8
+	for surprises := 0; !j.decision.Blocked() && len(j.plan.Actions) > 0; rounds-- {
 		learned := j.apply()
 		j.look()
-		if learned || len(j.plan.Actions) == 0 {
+		if learned && rounds > 0 || len(j.plan.Actions) == 0 {
 			continue
 		}
 		if surprises++; surprises > toleratedSurprises {
@@ -85,11 +88,19 @@ func (j *job) converge() {
 
 func (j *job) look() {
 	// The last look's lists may be large, and are of no more use.
+	var mode node.Mode
+	var reason string
+	if j.decision != nil {
+		mode, reason = j.decision.Mode, j.decision.Reason
+	}
 	j.facts, j.decision, j.plan = nil, nil, plan.Plan{}
 
 	j.facts = observe(j.opts)
 	j.facts.Failures, j.facts.Installed = j.failures, j.installed
 	j.decision = policy.Decide(j.opts, j.facts)
+	if j.decision.Mode == mode {
+		j.decision.Reason = reason
+	}
 	j.plan = plan.Make(j.decision, j.facts)
 	j.plan.Actions = j.decision.Vet(j.plan.Actions)
 	j.kept = append(j.kept, j.plan.Kept...)

@@ -22,7 +22,8 @@ func (j *job) verify() {
 		}
 		return
 	}
-	if j.opts.Verify == "on_change" && len(j.done) == 0 && last == outcome {
+	// Where the state file cannot be written, a later failure could not have replaced the pass.
+	if j.opts.Verify == "on_change" && len(j.done) == 0 && last == outcome && j.facts.Files[node.StateFile].Unwritable == "" {
 		return
 	}
 
@@ -40,7 +41,9 @@ func (j *job) verify() {
 	if record := j.facts.State; last != outcome {
 		// A pass that cannot be recorded only means that the next run tests again.
 		record.LastTest = outcome
-		_ = state.Write(record)
+		if state.Write(record) != nil && outcome.FailedStep != "" {
+			state.Distrust()
+		}
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"os"
 	"strings"
 	"unicode/utf8"
+
+	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
 // Arguments past these limits are refused before anything looks at them.
@@ -65,6 +67,9 @@ func ParseRequest(content []byte) (Request, error) {
 			continue
 		}
 		delete(args, key)
+		if meansCheckMode(key) {
+			return Request{}, fmt.Errorf("%.80s is not known, and was probably meant for a dry run; write _ansible_check_mode", key)
+		}
 		if flag, known := flags[key]; known && value != nil {
 			// A guess could turn a dry run into a real one.
 			if *flag, known = Bool(value); !known {
@@ -73,6 +78,15 @@ func ParseRequest(content []byte) (Request, error) {
 		}
 	}
 	return request, nil
+}
+
+// meansCheckMode reports whether a key is a near miss of _ansible_check_mode. Ignoring one would make real changes.
+// Other unknown keys must be ignored, because each version of Ansible sends its own set.
+func meansCheckMode(key string) bool {
+	name := strings.NewReplacer("_", "", "-", "", " ", "").Replace(strings.ToLower(strings.TrimPrefix(key, "_ansible_")))
+	const longest = 32
+	return key != "_ansible_check_mode" && len(name) <= longest &&
+		(words.Slips(name, "checkmode") <= 2 || words.Slips(name, "check") <= 1 || words.Slips(name, "dryrun") <= 1 || name == "checkonly")
 }
 
 // Bool reads a JSON value as Ansible reads a boolean.

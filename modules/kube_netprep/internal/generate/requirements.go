@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/policy"
+	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 func requirementsPage() string {
@@ -14,11 +15,11 @@ func requirementsPage() string {
 		evidence(policy.Consumers()),
 		"## Every node")
 	p.table("Sysctl", "Value", "When")
-	p.row(code(policy.ForwardIPv4), "1", "`ipv4_stack`")
-	p.row(codeList([]string{policy.ForwardIPv6, policy.ForwardIPv6Default}), "1", "`ipv6_stack`")
-	p.row(code(policy.LinkKey("ipv6", "<link>", "accept_ra")), "2",
+	p.row(code(sysctlconf.ForwardIPv4), "1", "`ipv4_stack`")
+	p.row(codeList([]string{sysctlconf.ForwardIPv6, sysctlconf.ForwardIPv6Default}), "1", "`ipv6_stack`")
+	p.row(code(sysctlconf.LinkKey("ipv6", "<link>", "accept_ra")), "2",
 		"`ipv6_stack`, on a link whose default route the kernel learned from router advertisements. Forwarding would delete it")
-	p.row(code(policy.ReservedPorts), "The NodePort range, beside the ports that are reserved already", "Always")
+	p.row(code(sysctlconf.ReservedPorts), "The NodePort range, beside the ports that are reserved already", "Always")
 	p.row("`net.bridge.bridge-nf-call-iptables`, `net.bridge.bridge-nf-call-ip6tables`", "1", "With bridge netfilter, which also loads `br_netfilter`. "+
 		"It changes every bridge on the host, so only the plugins that need it get it")
 	p.add("Values that kube-proxy or a plugin sets for itself, such as conntrack sizes and `rp_filter`, are left to them.",

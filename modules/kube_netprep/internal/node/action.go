@@ -39,6 +39,8 @@ type Failure struct {
 	Unavailable bool
 	// Denied marks a module or a sysctl that the kernel would not let us touch, whatever its content.
 	Denied bool
+	// Vanished marks a sysctl that went away with its interface. That is no error: the next look does not see it.
+	Vanished bool
 	// Refused holds the values that a sysctl did not take.
 	Refused []string
 	// Partial marks a package whose failed transaction still changed the host, as by leaving its dependencies.

@@ -45,6 +45,9 @@ type Facts struct {
 	State      State
 	StateError string
 
+	// Unread says, by path, why a file or a directory could not be read in full.
+	Unread map[string]string
+
 	// Failures are the actions that this run tried without effect.
 	Failures Failures
 	// Installed are the packages that this run installed, or that the manager said were there.

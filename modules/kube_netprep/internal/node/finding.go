@@ -22,6 +22,8 @@ const (
 	SysctlRejected         Code = "sysctl_rejected"
 	SysctlConflict         Code = "sysctl_conflict"
 	SysctlKept             Code = "sysctl_kept"
+	EphemeralPortsLow      Code = "ephemeral_ports_low"
+	NotChecked             Code = "not_checked"
 	LinkNotForwarding      Code = "link_not_forwarding"
 	IPv6RouteUnguarded     Code = "ipv6_route_unguarded"
 	BootServiceMasked      Code = "boot_service_masked"

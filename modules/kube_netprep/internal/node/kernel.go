@@ -42,14 +42,14 @@ type Kernel struct {
 
 // Module is one module of one kernel.
 type Module struct {
-	// State is Blocked only for a module that is on disk, not loaded and has a Block.
+	// State is Blocked only for a module that is on disk, not loaded and has Blocks.
 	State ModuleState
 	// OnDisk says that its file and those of its dependencies are there, so a boot can load it.
 	OnDisk bool
 	// NotBuilt says that the kernel's configuration leaves it out, so no package can supply it.
 	NotBuilt bool
-	// Block is what keeps a boot from loading it. It is set for a loaded or an absent module too, never for a built-in one.
-	Block *Block
+	// Blocks keep a boot from loading it. A loaded or an absent module can have them too, a built-in one never.
+	Blocks []Block
 }
 
 // Block is a directive that keeps a module from loading.

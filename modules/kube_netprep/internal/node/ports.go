@@ -73,6 +73,15 @@ func (p Ports) Without(other Ports) Ports {
 // Covers reports whether every port of other is in p.
 func (p Ports) Covers(other Ports) bool { return len(other.Without(p)) == 0 }
 
+// Count returns how many ports p holds.
+func (p Ports) Count() int {
+	count := 0
+	for _, r := range p {
+		count += r.Last - r.First + 1
+	}
+	return count
+}
+
 // Has reports whether port is in p.
 func (p Ports) Has(port uint16) bool { return p.Covers(Ports{{int(port), int(port)}}) }
 

@@ -4,43 +4,29 @@ import (
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/policy"
 	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
-const acceptRedirects = "net.ipv4.conf.all.accept_redirects"
-
-var switchFamilies = map[string]string{policy.ForwardIPv4: "ipv4", policy.ForwardIPv6: "ipv6"}
+func isSwitch(name string) bool {
+	_, found := sysctlconf.SwitchNamed(name)
+	return found
+}
 
 func isForwarding(name string) bool {
-	return switchFamilies[name] != "" || name == policy.ForwardIPv4Default || name == policy.ForwardIPv6Default
+	return slices.Contains([]string{sysctlconf.ForwardIPv4, sysctlconf.ForwardIPv4Default, sysctlconf.ForwardIPv6, sysctlconf.ForwardIPv6Default}, name)
 }
 
-// overwrittenBy lists the keys that the kernel sets when a forwarding switch is written.
+// overwrittenBy lists the keys that the kernel sets when a switch is written.
 func overwrittenBy(name string, network node.Network) []string {
-	family := switchFamilies[name]
-	if family == "" {
+	written, found := sysctlconf.SwitchNamed(name)
+	if !found {
 		return nil
 	}
-	keys := []string{policy.LinkKey(family, "default", "forwarding")}
-	for _, link := range network.Links {
-		keys = append(keys, policy.LinkKey(family, link.Name, "forwarding"))
+	links := make([]string, len(network.Links))
+	for i, link := range network.Links {
+		links[i] = link.Name
 	}
-	if name == policy.ForwardIPv4 {
-		keys = append(keys, acceptRedirects)
-	}
-	return keys
-}
-
-// overwrite is the value that one of those keys gets.
-func overwrite(key, switchValue string) string {
-	switch {
-	case key != acceptRedirects:
-		return switchValue
-	case sysctlconf.SameValue(switchValue, "0"):
-		return "1"
-	}
-	return "0"
+	return written.Overwrites(links)
 }
 
 // SysctlNames lists the keys that Make may ask about and that facts.Sysctls does not hold yet.
@@ -49,11 +35,13 @@ func SysctlNames(opts node.Options, facts *node.Facts) []string {
 	for _, record := range facts.State.Sysctls {
 		names = append(names, record.Name)
 	}
-	for name, wanted := range map[string]bool{policy.ForwardIPv4: opts.IPv4, policy.ForwardIPv6: opts.IPv6} {
+	stacks := map[string]bool{sysctlconf.ForwardIPv4: opts.IPv4, sysctlconf.ForwardIPv6: opts.IPv6}
+	for _, s := range sysctlconf.Switches {
 		// A busy node has hundreds of links, so their keys are read only when the switch may move.
-		given := slices.ContainsFunc(opts.Sysctls, func(s node.Setting) bool { return policy.WriteOrder(s.Name) == policy.WriteOrder(name) })
-		staysOn := wanted && !opts.Resets() && facts.Sysctls[name].Value == "1"
-		if !staysOn && (wanted || given || facts.State.Sysctl(name) != nil) {
+		name := s.Names[0]
+		given := slices.ContainsFunc(opts.Sysctls, func(setting node.Setting) bool { return slices.Contains(s.Names, setting.Name) })
+		staysOn := stacks[name] && !opts.Resets() && facts.Sysctls[name].Value == "1"
+		if !staysOn && (stacks[name] || given || facts.State.Sysctl(name) != nil) {
 			names = append(names, overwrittenBy(name, facts.Network)...)
 		}
 	}
@@ -61,6 +49,19 @@ func SysctlNames(opts node.Options, facts *node.Facts) []string {
 		_, seen := facts.Sysctls[name]
 		return seen
 	})
+}
+
+// copiedByUs returns the value that a key has from a switch that we have turned and still hold.
+func (p *sysctlPlan) copiedByUs(key string) (string, bool) {
+	over, found := sysctlconf.SwitchOver(key)
+	if !found || isSwitch(key) {
+		return "", false
+	}
+	held := node.State{Sysctls: p.final}.Sysctl(over.Names[0])
+	if held == nil || held.Original != nil && sysctlconf.SameValue(*held.Original, held.Value) {
+		return "", false
+	}
+	return sysctlconf.Copied(key, held.Value), true
 }
 
 // sideEffectsOf returns the values that switching back would not restore by itself.
@@ -72,7 +73,7 @@ func (p *sysctlPlan) sideEffectsOf(name string) map[string]string {
 		if record := p.facts.State.Sysctl(key); record != nil && record.Original != nil {
 			original = *record.Original
 		}
-		if exists && original != overwrite(key, p.facts.Sysctls[name].Value) {
+		if exists && original != sysctlconf.Copied(key, p.facts.Sysctls[name].Value) {
 			if originals == nil {
 				originals = map[string]string{}
 			}
@@ -82,16 +83,20 @@ func (p *sysctlPlan) sideEffectsOf(name string) map[string]string {
 	return originals
 }
 
-// undoSideEffects puts back what a forwarding switch overwrote, now that it has gone back to value.
+// undoSideEffects puts back what a switch overwrote, now that it has gone back to value.
 func (p *sysctlPlan) undoSideEffects(record node.RecordedSysctl, value string) {
 	for _, key := range overwrittenBy(record.Name, p.facts.Network) {
+		if _, exists := p.facts.Sysctls[key]; !exists {
+			// An interface with a small MTU has no IPv6 keys, and one that has just gone has none at all.
+			continue
+		}
 		original, recorded := record.SideEffects[key]
 		if entry, found := p.facts.SysctlConfig.AtBoot(key); found && record.Original == nil && entry.Value != "" {
 			// An image was never seen without us.
 			original, recorded = entry.Value, true
 		}
 		if !recorded {
-			original = overwrite(key, value)
+			original = sysctlconf.Copied(key, value)
 		}
 		// What a record of that key took for its original may have been this side effect.
 		if i := slices.IndexFunc(p.final, func(r node.RecordedSysctl) bool { return r.Name == key }); i >= 0 {

@@ -18,7 +18,7 @@ func (p *sysctlPlan) restore(retired []node.RecordedSysctl) {
 			if p.wouldSwitchOff(record) {
 				p.kept = append(p.kept, policy.Kept{Name: record.Name})
 			}
-		case switchFamilies[record.Name] != "":
+		case isSwitch(record.Name):
 			p.putBack(record, policy.WriteOrder(record.Name))
 			switches = append(switches, record)
 		case guardsRoute(record):
@@ -56,11 +56,16 @@ func (p *sysctlPlan) valuesWithoutUs(record node.RecordedSysctl) []string {
 	switch {
 	case !exists || live.Unreadable:
 		return nil
-	case record.Name == policy.ReservedPorts:
+	case record.Name == sysctlconf.ReservedPorts:
 		return []string{policy.PortsWithoutOurs(p.facts).String()}
 	case !holds(record, live.Value):
 		return nil
-	case record.Original != nil && sysctlconf.SameValue(*record.Original, live.Value):
+	}
+	if copied, isCopy := p.copiedByUs(record.Name); isCopy {
+		// Its original is from before the switch was turned, and comes back with the switch.
+		return []string{copied}
+	}
+	if record.Original != nil && sysctlconf.SameValue(*record.Original, live.Value) {
 		// We never changed it.
 		return []string{live.Value}
 	}
@@ -70,7 +75,7 @@ func (p *sysctlPlan) valuesWithoutUs(record node.RecordedSysctl) []string {
 	}
 	if record.Original != nil {
 		values = append(values, *record.Original)
-	} else if isForwarding(record.Name) {
+	} else if isSwitch(record.Name) || isForwarding(record.Name) {
 		values = append(values, "0")
 	}
 	return values
@@ -88,7 +93,7 @@ func (p *sysctlPlan) wouldUnbridge(record node.RecordedSysctl) bool {
 
 // leavesIPv6ForwardingOn reports whether what we switched on stays on, so that the default route still depends on our accept_ra.
 func (p *sysctlPlan) leavesIPv6ForwardingOn() bool {
-	record := p.facts.State.Sysctl(policy.ForwardIPv6)
+	record := p.facts.State.Sysctl(sysctlconf.ForwardIPv6)
 	wasOff := record != nil && (record.Original == nil || *record.Original == "0")
-	return wasOff && p.outcome(policy.ForwardIPv6) != "0"
+	return wasOff && p.outcome(sysctlconf.ForwardIPv6) != "0"
 }

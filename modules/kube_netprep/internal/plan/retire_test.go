@@ -44,12 +44,12 @@ func planFor(t *testing.T, args pt.Args, host ...pt.Trait) plan.Plan {
 
 func TestWhereASysctlGoesOnReset(t *testing.T) {
 	ours := record{Name: retries, Value: "3", Original: new("6")}
-	forwarding := record{Name: policy.ForwardIPv4, Value: "1", Original: new("0")}
+	forwarding := record{Name: sysctlconf.ForwardIPv4, Value: "1", Original: new("0")}
 	hardened := forwarding
 	hardened.SideEffects = map[string]string{redirects: "0"}
-	ipv6 := held("1", record{Name: policy.ForwardIPv6, Value: "1", Original: new("0")})
+	ipv6 := held("1", record{Name: sysctlconf.ForwardIPv6, Value: "1", Original: new("0")})
 	route := held("2", record{Name: acceptRA, Value: "2", Original: new("1"), NeededBy: []string{policy.RouterAdvertisements}})
-	ports := record{Name: policy.ReservedPorts, Value: "30000-32767", Original: new("22,30080")}
+	ports := record{Name: sysctlconf.ReservedPorts, Value: "30000-32767", Original: new("22,30080")}
 
 	for name, c := range map[string]struct {
 		host []pt.Trait
@@ -60,13 +60,13 @@ func TestWhereASysctlGoesOnReset(t *testing.T) {
 		"no longer ours":           {[]pt.Trait{held("4", ours)}, nil},
 		"never changed by us":      {[]pt.Trait{held("3", record{Name: retries, Value: "3", Original: new("3")}), otherFile(retries + "=5")}, nil},
 		"a change was cut off":     {[]pt.Trait{held("2", record{Name: retries, Value: "3", Pending: true, Previous: new("2"), Original: new("6")})}, []string{retries + "=6"}},
-		"an image has no original": {[]pt.Trait{held("3", record{Name: retries, Value: "3"}), held("1", record{Name: policy.ForwardIPv4, Value: "1"})}, []string{policy.ForwardIPv4 + "=0"}},
-		"side effects":             {[]pt.Trait{held("1", hardened), pt.Sysctl(redirects, "0")}, []string{policy.ForwardIPv4 + "=0", redirects + "=0"}},
+		"an image has no original": {[]pt.Trait{held("3", record{Name: retries, Value: "3"}), held("1", record{Name: sysctlconf.ForwardIPv4, Value: "1"})}, []string{sysctlconf.ForwardIPv4 + "=0"}},
+		"side effects":             {[]pt.Trait{held("1", hardened), pt.Sysctl(redirects, "0")}, []string{sysctlconf.ForwardIPv4 + "=0", redirects + "=0"}},
 		"side effects, resumed":    {[]pt.Trait{held("0", hardened), pt.Sysctl(redirects, "1")}, []string{redirects + "=0"}},
-		"forwarding before RA":     {[]pt.Trait{route, ipv6}, []string{policy.ForwardIPv6 + "=0", acceptRA + "=1"}},
-		"RA stays with forwarding": {[]pt.Trait{route, ipv6, otherFile(policy.ForwardIPv6 + "=1")}, nil},
+		"forwarding before RA":     {[]pt.Trait{route, ipv6}, []string{sysctlconf.ForwardIPv6 + "=0", acceptRA + "=1"}},
+		"RA stays with forwarding": {[]pt.Trait{route, ipv6, otherFile(sysctlconf.ForwardIPv6 + "=1")}, nil},
 		"libvirt":                  {[]pt.Trait{held("1", forwarding), func(f *node.Facts) { f.Network.Links = []node.Link{{Name: "virbr0"}} }}, nil},
-		"only our ports":           {[]pt.Trait{held("22,8080,30000-32767", ports), otherFile(policy.ReservedPorts + "=31000")}, []string{policy.ReservedPorts + "=22,8080,30080,31000"}},
+		"only our ports":           {[]pt.Trait{held("22,8080,30000-32767", ports), otherFile(sysctlconf.ReservedPorts + "=31000")}, []string{sysctlconf.ReservedPorts + "=22,8080,30080,31000"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string

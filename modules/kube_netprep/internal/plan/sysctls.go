@@ -119,7 +119,7 @@ func (p *sysctlPlan) converge(s policy.Sysctl, retire bool) {
 	case !seen:
 	case old == nil:
 		record.Original = &live.Value
-	case s.Name == policy.ReservedPorts:
+	case s.Name == sysctlconf.ReservedPorts:
 		if old.Value != s.Own {
 			record.Original = new(othersPorts(*old, live.Value).String())
 		}
@@ -134,7 +134,7 @@ func (p *sysctlPlan) converge(s policy.Sysctl, retire bool) {
 	}
 	p.final = put(p.final, record)
 
-	if s.Name == policy.ReservedPorts && old != nil {
+	if s.Name == sysctlconf.ReservedPorts && old != nil {
 		record.Value = policy.PortsIn(old.Value).Union(policy.PortsIn(s.Own)).String()
 	} else if old == nil || old.Pending || old.Value != s.Own {
 		record.Pending, record.Previous = true, previous
@@ -193,7 +193,7 @@ func (p *sysctlPlan) listActions() {
 		}
 		p.actions = append(p.actions, action)
 		for _, key := range overwrittenBy(t.name, p.facts.Network) {
-			overwritten[key] = overwrite(key, t.value)
+			overwritten[key] = sysctlconf.Copied(key, t.value)
 		}
 	}
 }

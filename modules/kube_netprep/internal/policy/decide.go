@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/node"
@@ -98,6 +99,13 @@ func (d *Decision) checkStanding() {
 	if d.Options.Live && d.facts.System.Chroot {
 		d.report(node.InChroot, "/", "this root is a chroot, so the running kernel and its settings belong to another system.",
 			"set live: false to prepare it as an image.")
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.facts.Unread)) {
+		fix := "run as root: set become: true."
+		if d.facts.System.Privileged {
+			fix = "make it smaller than 16 MiB, and readable by root."
+		}
+		d.report(node.NotChecked, name, name+" was not checked in full: "+d.facts.Unread[name]+".", fix)
 	}
 	if reason := d.facts.StateError; reason != "" {
 		d.report(node.StateUnreadable, node.StateFile, node.StateFile+" cannot be used: "+reason+". It was left as it is.",

@@ -86,6 +86,16 @@ func (d *Decision) proxyObjects(kept ...node.Mode) []*node.Object {
 
 func (d *Decision) decideLeftovers() {
 	inUse := InUse(d.facts)
+	switch reason := d.facts.Netfilter.Unreadable; {
+	case reason == "":
+	case !d.facts.System.Privileged:
+		d.reportAs(node.Info, node.NotChecked, "netfilter", "the firewall's rules and kube-proxy's objects were not checked: "+reason+".", "run as root: set become: true.")
+	case d.Options.RemoveStale:
+		d.reportUnlisted(reason)
+	default:
+		d.report(node.NotChecked, "netfilter", "the firewall's rules and kube-proxy's objects were not checked: "+reason+".",
+			"give root CAP_NET_ADMIN if it lacks that, or pause the program that keeps changing the rules, and run again.")
+	}
 	stale := d.proxyObjects(d.Mode, d.running)
 	if len(stale) == 0 {
 		return

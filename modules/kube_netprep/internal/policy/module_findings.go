@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
 func namesIn(wants []want) []string {
@@ -176,12 +177,16 @@ func (d *Decision) reportOtherKernel(required, generic []want, gone string) bool
 	return gone != ""
 }
 
+// reportBlocked gives each line a finding of its own, so that one run names them all.
 func (d *Decision) reportBlocked(wants []want) {
-	blockOf := func(w want) node.Block { return *d.facts.Kernels.Current.Modules[w.name].Block }
-	for _, group := range groupBy(wants, blockOf) {
-		block := blockOf(group[0])
-		place := fmt.Sprintf("%s:%d", block.File, block.Line)
-		fix := fmt.Sprintf("remove line %d of %s, which is: %s", block.Line, block.File, block.Directive)
+	modules := d.facts.Kernels.Current.Modules
+	var blocks []node.Block
+	for _, w := range wants {
+		blocks = addOnce(blocks, modules[w.name].Blocks...)
+	}
+	for _, block := range blocks {
+		group := slices.DeleteFunc(slices.Clone(wants), func(w want) bool { return !slices.Contains(modules[w.name].Blocks, block) })
+		place, fix := fmt.Sprintf("%s:%d", block.File, block.Line), "comment the line out: "+words.CommentOut(block.File, block.Line)
 		if block.Line == 0 {
 			place, fix = "the kernel command line", "take "+block.Module+" out of "+block.Directive+" in the boot loader's configuration, and reboot."
 		}

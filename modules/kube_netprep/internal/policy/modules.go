@@ -36,7 +36,7 @@ func (d *Decision) outlookOf(name string) outlook {
 	switch {
 	case module.State == node.Builtin, module.State == node.Loaded && inContainer:
 		return present
-	case module.Block != nil && (module.OnDisk || module.State == node.Loaded || d.canInstall(kernels.Current, name)):
+	case len(module.Blocks) > 0 && (module.OnDisk || module.State == node.Loaded || d.canInstall(kernels.Current, name)):
 		return blocked
 	case module.State == node.Loaded && (module.OnDisk || !kernels.Current.HasTree || d.onDiskElsewhere(name) && kernels.NewerInstalled):
 		return present

@@ -22,7 +22,7 @@ var (
 )
 
 func blockedBy(state node.ModuleState, block node.Block, names ...string) pt.Trait {
-	return pt.Modules(node.Module{State: state, OnDisk: true, Block: &block}, names...)
+	return pt.Modules(node.Module{State: state, OnDisk: true, Blocks: []node.Block{block}}, names...)
 }
 
 func TestModuleFindings(t *testing.T) {

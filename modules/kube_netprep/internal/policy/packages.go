@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
 // Package is a package that the host needs.
@@ -53,7 +54,7 @@ func (d *Decision) whyUnmanaged() string {
 }
 
 func (d *Decision) installCommand(names ...string) string {
-	return strings.TrimSpace(d.facts.Packages.InstallCommand + " " + strings.Join(names, " "))
+	return strings.TrimSpace(d.facts.Packages.InstallCommand + " " + words.Command(names...))
 }
 
 // installAdvice ends with the command, so that it can be pasted.

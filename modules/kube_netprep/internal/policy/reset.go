@@ -2,9 +2,11 @@ package policy
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
 func (d *Decision) decideReset() {
@@ -19,7 +21,7 @@ func (d *Decision) decideReset() {
 		return
 	}
 	if reason := d.facts.Netfilter.Unreadable; reason != "" && d.facts.System.Privileged {
-		d.report(node.RemovalFailed, "netfilter", "kube-proxy's objects could not be listed: "+reason, "run with CAP_NET_ADMIN.")
+		d.reportUnlisted(reason)
 	}
 
 	all := d.servicesByOwner()
@@ -37,10 +39,21 @@ func (d *Decision) resetRefused() bool {
 	return d.Options.Resets() && InUse(d.facts) && !d.Options.Force
 }
 
-// ForwardingUser names a link whose guests would be cut off without forwarding, and is empty when there is none.
+func (d *Decision) reportUnlisted(reason string) {
+	d.report(node.RemovalFailed, "netfilter", "kube-proxy's objects could not be listed: "+reason+".",
+		"give root CAP_NET_ADMIN if it lacks that, or pause the program that keeps changing the rules, and run again.")
+}
+
+// guestBridges holds the beginnings of the names that container engines and hypervisors give their bridges.
+var guestBridges = []string{"docker", "virbr", "podman", "cni-podman", "lxdbr", "lxcbr", "incusbr", "nerdctl"}
+
+// ForwardingUser names a bridge whose guests would be cut off without forwarding, and is empty when there is none.
 func ForwardingUser(facts *node.Facts) string {
 	for _, link := range facts.Network.Links {
-		if link.Name == "docker0" || hasAnyPrefix(link.Name, "virbr") {
+		// Under any other name, a bridge with an address that is not the way out is some guests' gateway.
+		isGateway := link.Type == "bridge" && !slices.Contains(facts.Network.Uplinks, link.Name) && !hasAnyPrefix(link.Name, clusterLinks...) &&
+			slices.ContainsFunc(link.Addresses, func(p netip.Prefix) bool { return p.Addr().IsGlobalUnicast() })
+		if isGateway || hasAnyPrefix(link.Name, guestBridges...) {
 			return link.Name
 		}
 	}
@@ -59,7 +72,7 @@ func (d *Decision) ReportKept(kept []Kept) {
 	for _, key := range addOnce(nil, kept...) {
 		if key.Refusal == "" {
 			d.report(node.ForwardingKept, key.Name, key.Name+" stays on because "+ForwardingUser(d.facts)+" exists.",
-				"if nothing behind that bridge needs it, run: sysctl -w "+key.Name+"=0")
+				"if nothing behind that bridge needs it, run: "+words.Command("sysctl", "-w", key.Name+"=0"))
 		} else {
 			d.report(node.SysctlKept, key.Name, key.Name+" has left the boot file, but the kernel refused to put it back: "+key.Refusal, "reboot.")
 		}

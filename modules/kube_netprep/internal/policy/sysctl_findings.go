@@ -8,6 +8,7 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
+	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
 // checkIPv6 reports whether the IPv6 stack is asked for and off.
@@ -25,17 +26,33 @@ func (d *Decision) checkIPv6() bool {
 	if slices.ContainsFunc(d.Sysctls, func(s Sysctl) bool { return s.Name == ipv6Switches[0] }) {
 		return false
 	}
-	for _, key := range ipv6Switches {
-		if entry, found := d.facts.SysctlConfig.AtBoot(key); found && !sysctlconf.SameValue(entry.Value, "0") {
-			d.report(node.IPv6Disabled, key, placeOf(entry)+" turns IPv6 off with "+strconv.Quote(entry.Text)+consequence,
-				"remove that line and its like from "+entry.File+", then run: sysctl -w "+ipv6Switches[0]+"=0")
-			return true
-		}
+	// New interfaces, and so every pod's, follow the default, which the key for all of them sets too.
+	lines := linesAgainst(d.facts.SysctlConfig, func(c sysctlconf.Config) (sysctlconf.Entry, bool) {
+		entry, found := c.AtBoot(sysctlconf.DisableIPv6Default)
+		return entry, found && !sysctlconf.SameValue(entry.Value, "0")
+	})
+	for _, entry := range lines {
+		d.report(node.IPv6Disabled, entry.Key, placeOf(entry)+" turns IPv6 off with "+strconv.Quote(entry.Text)+consequence,
+			"comment the line out and turn IPv6 on: "+words.CommentOut(entry.File, entry.Line)+" && sysctl -w "+sysctlconf.DisableIPv6+"=0")
+	}
+	if len(lines) > 0 {
+		return true
 	}
 	if off != nil {
 		d.report(node.IPv6Disabled, off.Subject, "IPv6 is off: "+strings.TrimSuffix(off.Seen, ".")+consequence, off.Fix)
 	}
 	return off != nil
+}
+
+// linesAgainst returns the line that decides against us, and each that would take its place once it is commented out.
+func linesAgainst(config sysctlconf.Config, against func(sysctlconf.Config) (sysctlconf.Entry, bool)) []sysctlconf.Entry {
+	// A generated file can repeat a line without end.
+	const mostLines = 100
+	var lines []sysctlconf.Entry
+	for entry, found := against(config); found && len(lines) < mostLines; entry, found = against(config) {
+		lines, config = append(lines, entry), config.Without(entry)
+	}
+	return lines
 }
 
 func placeOf(entry sysctlconf.Entry) string { return fmt.Sprintf("%s:%d", entry.File, entry.Line) }
@@ -44,9 +61,19 @@ func placeOf(entry sysctlconf.Entry) string { return fmt.Sprintf("%s:%d", entry.
 func (d *Decision) canSet(s Sysctl) bool {
 	live, exists := d.facts.Sysctls[s.Name]
 	provider, planned := d.module(moduleOfKey(s.Name))
-	switch {
-	case d.facts.Image:
-		return !planned || provider.Persist || provider.State == node.Builtin
+	prefix, link, setting, isOfLink := sysctlconf.SplitLinkKey(s.Name)
+	_, unnameable := sysctlconf.Canonical(s.Name)
+	switch module, spelled := moduleOfKey(s.Name), prefix+"."+strings.ReplaceAll(link, ".", "/")+"."+setting; {
+	case isOfLink && spelled != s.Name:
+		d.report(node.SysctlUnknown, s.Name, "there is no "+s.Name+", because a dot in the name of an interface is written as a slash.",
+			"in "+userSysctls+", write: "+spelled)
+		return false
+	case unnameable != nil:
+		d.report(node.SysctlUnknown, s.Name, fmt.Sprintf("a boot file cannot name the interface %q, whose %s %s.", link, setting, whoNeeds(s.NeededBy)),
+			"rename the interface.")
+		return false
+	case d.facts.Image && (module == "" || provider.Persist || d.facts.Kernels.Current.Modules[module].State == node.Builtin):
+		return true
 	case exists && live.Unreadable && d.facts.System.Privileged:
 		d.report(node.SysctlRejected, s.Name, s.Name+" cannot be read back, so it is a command and not a setting that can be kept.",
 			"take it out of "+userSysctls+".")
@@ -64,6 +91,8 @@ func (d *Decision) canSet(s Sysctl) bool {
 	fix := "correct the name, or add the module that provides it to " + userModules + "."
 	if module := moduleOfKey(s.Name); module != "" && !planned {
 		fix = "add " + module + " to " + userModules + "."
+	} else if isOfLink && linkNamed(d.facts, link) == nil && link != "all" && link != "default" {
+		fix = "correct the name: this host has no interface " + link + "."
 	} else if d.facts.System.GuestNetwork {
 		fix = "correct the name, or set it on the outer host: some keys exist only in the first network namespace."
 	}
@@ -84,10 +113,10 @@ func (d *Decision) canWrite(name, value, purpose string) bool {
 	switch {
 	case !live.Writable || failed && failure.Denied:
 		d.report(node.SysctlReadonly, name, fmt.Sprintf("%s is %q and cannot be set here to %q%s.", name, live.Value, value, purpose),
-			fmt.Sprintf("make /proc/sys writable, or where this host is managed from run: sysctl -w '%s=%s'", name, value))
+			"make /proc/sys writable and give root CAP_NET_ADMIN, or where this host is managed from run: "+words.Command("sysctl", "-w", name+"="+value))
 	case failed:
 		d.report(node.SysctlRejected, name, fmt.Sprintf("the kernel did not take %s = %s%s: %s", name, value, purpose, failure.Reason),
-			"give it a value that the kernel accepts, written as it reads back in: sysctl "+name)
+			"give it a value that the kernel accepts, written as it reads back in: "+words.Command("sysctl", name))
 	default:
 		return true
 	}
@@ -107,13 +136,12 @@ func (d *Decision) withOurs() sysctlconf.Config {
 	return d.facts.SysctlConfig.With(lines.String())
 }
 
-// against returns the line of another file that gives the key a value that will not do.
-func (s Sysctl) against(decidingLine func(string) (sysctlconf.Entry, bool)) (sysctlconf.Entry, bool) {
-	entry, found := decidingLine(s.Name)
+// against reports whether the line that decides the key is another file's, and gives it a value that will not do.
+func (s Sysctl) against(entry sysctlconf.Entry, found bool) (sysctlconf.Entry, bool) {
 	if !found || entry.File == node.SysctlFile {
 		return entry, false
 	}
-	if s.Name == ReservedPorts {
+	if s.Name == sysctlconf.ReservedPorts {
 		return entry, !PortsIn(entry.Value).Covers(PortsIn(s.Own))
 	}
 	return entry, !sysctlconf.SameValue(entry.Value, s.Boot)
@@ -126,9 +154,9 @@ func (d *Decision) checkBootFiles() {
 		if s.Skip {
 			continue
 		}
-		if _, loses := s.against(config.AtBoot); loses && s.Name == ForwardIPv4 {
+		if _, loses := s.against(config.AtBoot(s.Name)); loses && s.Name == sysctlconf.ForwardIPv4 {
 			// systemd applies a repeated value where it first stood, so an earlier file can win under the key's other name.
-			s.Alias = forwardIPv4Alias
+			s.Alias = sysctlconf.ForwardIPv4Alias
 			config = d.withOurs()
 		}
 		d.checkConflict(*s, config)
@@ -137,29 +165,38 @@ func (d *Decision) checkBootFiles() {
 
 func (d *Decision) checkConflict(s Sysctl, config sysctlconf.Config) {
 	outcomes := []struct {
-		decidingLine func(string) (sysctlconf.Entry, bool)
+		config       sysctlconf.Config
+		decidingLine func(sysctlconf.Config, string) (sysctlconf.Entry, bool)
 		severity     node.Severity
 		outcome      string
 	}{
-		{config.AtBoot, node.Error, "wins at boot"},
-		{config.OnReload, node.Warning, "wins whenever sysctl --system runs"},
-		{config.OnFirewallStart, node.Warning, "wins whenever ufw starts"},
-		{d.facts.SysctlConfig.AtBoot, node.Info, "is overridden by " + node.SysctlFile},
+		{config, sysctlconf.Config.AtBoot, node.Error, "wins at boot"},
+		{config, sysctlconf.Config.OnReload, node.Warning, "wins whenever sysctl --system runs"},
+		{config, sysctlconf.Config.OnFirewallStart, node.Warning, "wins whenever ufw starts"},
+		{d.facts.SysctlConfig, sysctlconf.Config.AtBoot, node.Info, "is overridden by " + node.SysctlFile},
 	}
 	var reported []string
 	for _, o := range outcomes {
-		entry, conflicts := s.against(o.decidingLine)
-		merged := s.Name == ReservedPorts && o.severity == node.Info
-		if !conflicts || merged || slices.Contains(reported, placeOf(entry)) {
-			continue
+		lines := linesAgainst(o.config, func(c sysctlconf.Config) (sysctlconf.Entry, bool) { return s.against(o.decidingLine(c, s.Name)) })
+		if o.severity == node.Info {
+			// These do no harm, so one is enough, and other files' reserved ports are merged.
+			lines = lines[:min(len(lines), 1)]
+			if s.Name == sysctlconf.ReservedPorts {
+				continue
+			}
 		}
-		reported = append(reported, placeOf(entry))
-		fix := fmt.Sprintf("comment the line out: sed -i --follow-symlinks '%ds/^/# /' %s", entry.Line, entry.File)
-		if s.Name == ReservedPorts {
-			fix = fmt.Sprintf("make that line: %s = %s", s.Name, PortsIn(entry.Value).Union(PortsIn(s.Boot)))
+		for _, entry := range lines {
+			if slices.Contains(reported, placeOf(entry)) {
+				continue
+			}
+			reported = append(reported, placeOf(entry))
+			fix := "comment the line out: " + words.CommentOut(entry.File, entry.Line)
+			if s.Name == sysctlconf.ReservedPorts {
+				fix = fmt.Sprintf("make that line: %s = %s", s.Name, PortsIn(entry.Value).Union(PortsIn(s.Boot)))
+			}
+			d.reportAs(o.severity, node.SysctlConflict, s.Name,
+				fmt.Sprintf("%s has %q, which %s; %s %s.", placeOf(entry), entry.Text, o.outcome, whoNeeds(s.NeededBy), s.Own), fix)
 		}
-		d.reportAs(o.severity, node.SysctlConflict, s.Name,
-			fmt.Sprintf("%s has %q, which %s; %s %s.", placeOf(entry), entry.Text, o.outcome, whoNeeds(s.NeededBy), s.Own), fix)
 	}
 }
 

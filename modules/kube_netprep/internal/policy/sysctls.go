@@ -25,21 +25,14 @@ type Sysctl struct {
 
 // The keys that have rules of their own.
 const (
-	ForwardIPv4        = "net.ipv4.ip_forward"
-	ForwardIPv4Default = "net.ipv4.conf.default.forwarding"
-	ForwardIPv6        = "net.ipv6.conf.all.forwarding"
-	ForwardIPv6Default = "net.ipv6.conf.default.forwarding"
-	ReservedPorts      = "net.ipv4.ip_local_reserved_ports"
-
-	kubernetes       = "kubernetes"
-	forwardIPv4Alias = "net.ipv4.conf.all.forwarding"
+	kubernetes = "kubernetes"
 	// RouterAdvertisements is the needed_by of an accept_ra.
 	RouterAdvertisements = "ipv6-default-route"
 )
 
 var (
 	bridgeKeys   = []string{"net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables"}
-	ipv6Switches = []string{"net.ipv6.conf.all.disable_ipv6", "net.ipv6.conf.default.disable_ipv6"}
+	ipv6Switches = []string{sysctlconf.DisableIPv6, sysctlconf.DisableIPv6Default}
 	// keysOfModule holds the beginnings of the keys that exist only while a module is loaded.
 	keysOfModule = map[string][]string{
 		bridgeNetfilter: {"net.bridge."},
@@ -48,22 +41,17 @@ var (
 	}
 )
 
-// LinkKey is the name of a link's own sysctl in a family, "ipv4" or "ipv6".
-func LinkKey(family, link, setting string) string {
-	return "net." + family + ".conf." + strings.ReplaceAll(link, ".", "/") + "." + setting
-}
-
 // SysctlNames lists the keys that Decide may ask about.
 func SysctlNames(opts node.Options, network node.Network) []string {
-	names := append([]string{ForwardIPv4, ForwardIPv4Default, ForwardIPv6, ForwardIPv6Default, ReservedPorts}, bridgeKeys...)
+	names := append([]string{sysctlconf.ForwardIPv4, sysctlconf.ForwardIPv4Default, sysctlconf.ForwardIPv6, sysctlconf.ForwardIPv6Default, sysctlconf.ReservedPorts, sysctlconf.EphemeralPorts}, bridgeKeys...)
 	for _, setting := range opts.Sysctls {
 		names = append(names, setting.Name)
 	}
 	for _, link := range network.AdvertisedLinks {
-		names = append(names, LinkKey("ipv6", link, "accept_ra"))
+		names = append(names, sysctlconf.LinkKey("ipv6", link, "accept_ra"))
 	}
 	for _, link := range network.Uplinks {
-		names = append(names, LinkKey("ipv4", link, "forwarding"))
+		names = append(names, sysctlconf.LinkKey("ipv4", link, "forwarding"))
 	}
 	return names
 }
@@ -106,7 +94,7 @@ func (l *sysctlList) need(name, value, consumer string) {
 	switch {
 	case known == nil:
 		l.sysctls = append(l.sysctls, Sysctl{Name: name, Value: value, Boot: value, Own: value, NeededBy: []string{consumer}})
-	case name == ReservedPorts:
+	case name == sysctlconf.ReservedPorts:
 		known.Own, known.NeededBy = PortsIn(known.Own).Union(PortsIn(value)).String(), append(known.NeededBy, consumer)
 	case sysctlconf.SameValue(known.Own, value):
 		known.NeededBy = addOnce(known.NeededBy, consumer)
@@ -127,13 +115,13 @@ func (l *sysctlList) contradict(name, given, needed string, neededBy []string) {
 func sysctlsOf(opts node.Options, bridged bool) *sysctlList {
 	list := &sysctlList{}
 	if opts.IPv4 {
-		list.need(ForwardIPv4, "1", kubernetes)
+		list.need(sysctlconf.ForwardIPv4, "1", kubernetes)
 	}
 	if opts.IPv6 {
-		list.need(ForwardIPv6, "1", kubernetes)
-		list.need(ForwardIPv6Default, "1", kubernetes)
+		list.need(sysctlconf.ForwardIPv6, "1", kubernetes)
+		list.need(sysctlconf.ForwardIPv6Default, "1", kubernetes)
 	}
-	list.need(ReservedPorts, opts.NodePorts.String(), kubernetes)
+	list.need(sysctlconf.ReservedPorts, opts.NodePorts.String(), kubernetes)
 	for _, key := range bridgeKeys {
 		if bridged {
 			list.need(key, "1", opts.Plugin)
@@ -141,8 +129,8 @@ func sysctlsOf(opts node.Options, bridged bool) *sysctlList {
 	}
 	for _, setting := range opts.Sysctls {
 		switch {
-		case setting.Name == forwardIPv4Alias:
-			list.need(ForwardIPv4, setting.Value, userSysctls)
+		case setting.Name == sysctlconf.ForwardIPv4Alias:
+			list.need(sysctlconf.ForwardIPv4, setting.Value, userSysctls)
 		case opts.IPv6 && slices.Contains(ipv6Switches, setting.Name) && !sysctlconf.SameValue(setting.Value, "0"):
 			list.contradict(setting.Name, setting.Value, "0", []string{"ipv6_stack"})
 		default:
@@ -170,7 +158,7 @@ func (d *Decision) decideSysctls() {
 	for _, problem := range list.contradictions {
 		d.report(node.SysctlConflict, userSysctls, problem.Message+".", "take that key out of "+userSysctls+".")
 	}
-	d.shareReservedPorts(list.find(ReservedPorts))
+	d.shareReservedPorts(list)
 
 	d.Sysctls = list.sysctls
 	slices.SortStableFunc(d.Sysctls, func(a, b Sysctl) int { return WriteOrder(a.Name) - WriteOrder(b.Name) })
@@ -202,12 +190,12 @@ func (d *Decision) bridged() bool {
 
 func isAcceptRA(name string) bool { return strings.HasSuffix(name, ".accept_ra") }
 
-// WriteOrder ranks keys. accept_ra must be set before forwarding is, and forwarding before the keys that it overwrites.
+// WriteOrder ranks keys. accept_ra must be set before forwarding is, and a switch before the keys that it overwrites.
 func WriteOrder(name string) int {
-	switch {
+	switch _, isSwitch := sysctlconf.SwitchNamed(name); {
 	case isAcceptRA(name):
 		return 0
-	case name == ForwardIPv4, name == ForwardIPv6:
+	case isSwitch:
 		return 1
 	}
 	return 2

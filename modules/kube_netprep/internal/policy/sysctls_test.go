@@ -53,15 +53,15 @@ func TestContradictions(t *testing.T) {
 func TestSysctlFindings(t *testing.T) {
 	const vsKey, strange = "net.ipv4.vs.conn_reuse_mode", "net.sctp.rto_min"
 	readOnly := func(value string) pt.Trait {
-		return func(f *node.Facts) { f.Sysctls[policy.ForwardIPv4] = node.LiveSysctl{Value: value} }
+		return func(f *node.Facts) { f.Sysctls[sysctlconf.ForwardIPv4] = node.LiveSysctl{Value: value} }
 	}
 	file := func(path, content string) pt.Trait {
 		return func(f *node.Facts) { f.SysctlConfig = sysctlconf.New(map[string]string{path: content}) }
 	}
 	ipv6Off := func(f *node.Facts) {
 		f.Network.IPv6Off = &node.Cause{Subject: "ipv6.disable", Seen: "the kernel command line has ipv6.disable=1", Fix: "remove it"}
-		delete(f.Sysctls, policy.ForwardIPv6)
-		delete(f.Sysctls, policy.ForwardIPv6Default)
+		delete(f.Sysctls, sysctlconf.ForwardIPv6)
+		delete(f.Sysctls, sysctlconf.ForwardIPv6Default)
 	}
 	checkFindings(t, []findingCase{
 		{"an unknown key", userSysctl(strange, "1"), nil, list{"error sysctl_unknown"}, list{strange}},
@@ -69,9 +69,9 @@ func TestSysctlFindings(t *testing.T) {
 		{"a key of a planned module", args{"additional_sysctl": args{vsKey: 0}, "kube_proxy_mode": "ipvs"}, nil, nil, nil},
 		{"a key of another module", userSysctl(vsKey, "0"), nil, list{"error sysctl_unknown"}, list{"add ip_vs to additional_modules"}},
 		{"a key of a missing module", args{"kube_network_plugin": "flannel"}, traits{pt.Modules(pt.NotBuilt, "br_netfilter")}, list{"error module_missing"}, nil},
-		{"read-only", nil, traits{readOnly("0")}, list{"error sysctl_readonly"}, list{"sysctl -w 'net.ipv4.ip_forward=1'"}},
+		{"read-only", nil, traits{readOnly("0")}, list{"error sysctl_readonly"}, list{"sysctl -w net.ipv4.ip_forward=1"}},
 		{"read-only and right", nil, traits{readOnly("1")}, nil, nil},
-		{"rejected", nil, traits{pt.Failed(node.KindSysctl, policy.ForwardIPv4, node.Failure{Reason: "invalid argument", Refused: list{"1"}})}, list{"error sysctl_rejected"}, list{"invalid argument"}},
+		{"rejected", nil, traits{pt.Failed(node.KindSysctl, sysctlconf.ForwardIPv4, node.Failure{Reason: "invalid argument", Refused: list{"1"}})}, list{"error sysctl_rejected"}, list{"invalid argument"}},
 		{"against what this host's plugin needs", userSysctl("net.bridge.bridge-nf-call-iptables", "0"), nil, list{"error sysctl_conflict"}, list{"cni needs 1"}},
 		{"an earlier file", nil, traits{file("/etc/sysctl.d/60-cis.conf", "\nnet.ipv4.ip_forward=0\n")}, list{"info sysctl_conflict"}, list{"60-cis.conf:2"}},
 		{"a later file", nil, traits{file("/etc/sysctl.d/zzz.conf", "net.ipv4.conf.all.forwarding=0\n")}, list{"error sysctl_conflict"}, list{"zzz.conf:1", "at boot"}},

@@ -14,6 +14,7 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/ansible"
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // parse reads the members of a JSON object.
@@ -135,7 +136,7 @@ func TestSysctlForms(t *testing.T) {
 		`{"kernel.shmmax": 18446744073692774399}`:                      {Name: "kernel.shmmax", Value: "18446744073692774399"},
 		`"{'kernel.domainname': 'it\\'s \"None\" \\\\'}"`:              {Name: "kernel.domainname", Value: `it's "None" \`},
 
-		`["net.ipv4.ip_local_reserved_ports=90,80", {"net/ipv4/ip_local_reserved_ports": 81}]`: {Name: reservedPorts, Value: "80-81,90"},
+		`["net.ipv4.ip_local_reserved_ports=90,80", {"net/ipv4/ip_local_reserved_ports": 81}]`: {Name: sysctlconf.ReservedPorts, Value: "80-81,90"},
 	} {
 		assert.Equal(t, []node.Setting{setting}, good(t, `"additional_sysctl": `+form).Sysctls, form)
 	}

@@ -12,8 +12,6 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
-const reservedPorts = "net.ipv4.ip_local_reserved_ports"
-
 // toSettings reads every form of additional_sysctl into a list of {name, value}.
 func toSettings(value any) ([]any, error) {
 	value, err := expandList(value)
@@ -93,7 +91,7 @@ func parseSetting(fields map[string]any) (node.Setting, error) {
 	if err != nil {
 		return node.Setting{}, fmt.Errorf("has a bad name: %.200s", err.Error())
 	}
-	if name == reservedPorts {
+	if name == sysctlconf.ReservedPorts {
 		ports, err := node.ParsePorts(value)
 		if err != nil || len(ports) == 0 {
 			return node.Setting{}, mustBe("ports such as 8080,9000-9100 for "+name, value)
@@ -110,7 +108,7 @@ func mergeSettings(settings []node.Setting) (merged []node.Setting, problems []n
 		switch {
 		case i < 0:
 			merged = append(merged, setting)
-		case setting.Name == reservedPorts:
+		case setting.Name == sysctlconf.ReservedPorts:
 			merged[i].Value = must(node.ParsePorts(merged[i].Value + "," + setting.Value)).String()
 		case !sysctlconf.SameValue(merged[i].Value, setting.Value):
 			problems = append(problems, node.Problem{Option: "additional_sysctl", Message: fmt.Sprintf(

@@ -12,6 +12,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v5"
 
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
 // explain words a violation of the schema as Ansible does, since that is what users search for.
@@ -84,7 +85,7 @@ func closest(word string, candidates []string) string {
 	word = strings.ToLower(word)
 	best, fewest := "", min(len(word)/3, 3)+1
 	for _, candidate := range candidates {
-		if slips := editDistance(word, candidate); slips < fewest {
+		if slips := words.Slips(word, candidate); slips < fewest {
 			best, fewest = candidate, slips
 		}
 	}
@@ -97,28 +98,6 @@ func closest(word string, candidates []string) string {
 		}
 	}
 	return ""
-}
-
-// editDistance counts the letters that are added, dropped, replaced or swapped with a neighbour.
-func editDistance(a, b string) int {
-	older, old, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := 1; i <= len(a); i++ {
-		older, old, row = old, row, older
-		row[0] = i
-		for j := 1; j <= len(b); j++ {
-			row[j] = min(old[j], row[j-1], old[j-1]) + 1
-			if a[i-1] == b[j-1] {
-				row[j] = min(row[j], old[j-1])
-			}
-			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				row[j] = min(row[j], older[j-2]+1)
-			}
-		}
-	}
-	return row[len(b)]
 }
 
 // show makes a value fit for a message: short, on one line, and with invisible characters spelled out.

@@ -76,7 +76,7 @@ func (c Config) With(ownContent string) Config {
 // name when it works through a pattern, an alias or a side effect. A line that makes systemd drop an assignment of
 // OwnFile and sets nothing in its place, such as "-key", is returned too, with an empty or unusable Value.
 func (c Config) AtBoot(name string) (Entry, bool) {
-	return replay(c.Loader, c.ordered(c.Loader), name, forwardingOff)
+	return replay(c.Loader, c.ordered(c.Loader), name, "0")
 }
 
 // OnReload returns the line that decides a key when "sysctl --system" runs on the booted host.
@@ -89,14 +89,30 @@ func (c Config) OnFirewallStart(name string) (Entry, bool) {
 	return replay(Procps, []File{{UFWFile, c.Firewall}}, name, c.switchAtBoot(name))
 }
 
-// switchAtBoot returns the value that a boot gives to the forwarding switch over name.
+// Without returns the configuration as it would be with this line commented out.
+func (c Config) Without(line Entry) Config {
+	without := func(entries []Entry) []Entry {
+		isLine := func(e Entry) bool { return e.File == line.File && e.Line == line.Line }
+		if !slices.ContainsFunc(entries, isLine) {
+			return entries
+		}
+		return slices.DeleteFunc(slices.Clone(entries), isLine)
+	}
+	c.Files, c.Firewall = slices.Clone(c.Files), without(c.Firewall)
+	for i := range c.Files {
+		c.Files[i].Entries = without(c.Files[i].Entries)
+	}
+	return c
+}
+
+// switchAtBoot returns the value that a boot gives to the switch over name.
 func (c Config) switchAtBoot(name string) string {
-	if keys := switchOver(name); keys != nil {
-		if entry, set := c.AtBoot(keys[0]); set && number(entry.Value) != nil {
+	if over, switched := SwitchOver(name); switched {
+		if entry, set := c.AtBoot(over.Names[0]); set && number(entry.Value) != nil {
 			return entry.Value
 		}
 	}
-	return forwardingOff
+	return "0"
 }
 
 // ordered returns the files that a loader reads, in its order.

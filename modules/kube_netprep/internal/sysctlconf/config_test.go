@@ -45,7 +45,7 @@ func TestAtBoot(t *testing.T) {
 			Systemd, contents{etc + "a.conf": "net.ipv6.conf.default.forwarding=0\nnet.ipv6.conf.all.forwarding=1"}, "net.ipv6.conf.default.forwarding", "1 by " + etc + "a.conf:2",
 		},
 		"the switch turns redirects off": {Systemd, contents{OwnFile: acceptRedirects + "=1\n" + forward + "=1"}, acceptRedirects, "0 by " + OwnFile + ":2"},
-		"a refused value sets nothing":   {Systemd, contents{etc + "a.conf": reservedPorts + "=80, 81"}, reservedPorts, ""},
+		"a refused value sets nothing":   {Systemd, contents{etc + "a.conf": ReservedPorts + "=80, 81"}, ReservedPorts, ""},
 		"a refused value voids ours":     {Systemd, contents{OwnFile: forward + "=1", etc + "zzz.conf": forward + "=yes"}, forward, "yes by " + etc + "zzz.conf:1"},
 		"an exclusion voids ours":        {Systemd, contents{OwnFile: "a.b=1", etc + "zzz.conf": "-a.b"}, "a.b", " by " + etc + "zzz.conf:1"},
 

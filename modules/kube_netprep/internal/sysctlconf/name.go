@@ -7,12 +7,15 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 const (
 	maxNameLength = 255
 	// namePunctuation is what keys and interface names use beside letters and digits.
 	namePunctuation = "_-./:@+"
+	// notInLinkNames would end the key in a boot file, make it a pattern, or stand for bytes that are not text.
+	notInLinkNames = "=*?[]{}\\\uFFFD"
 )
 
 // Canonical returns the dotted name of a key in either spelling. A dot inside a component becomes a slash, as in
@@ -24,8 +27,11 @@ func Canonical(key string) (string, error) {
 	if key == "" {
 		return "", errors.New("a sysctl name cannot be empty")
 	}
+	_, link, _, _ := SplitLinkKey(swapSeparators(keyPath(key)))
 	for i, r := range key {
-		if !isAlphanumeric(r) && (i == 0 || !strings.ContainsRune(namePunctuation, r)) {
+		// An interface may have nearly any name.
+		inLink := strings.ContainsRune(link, r) && unicode.IsGraphic(r) && !unicode.IsSpace(r) && !strings.ContainsRune(notInLinkNames, r)
+		if !isAlphanumeric(r) && !inLink && (i == 0 || !strings.ContainsRune(namePunctuation, r)) {
 			return "", fmt.Errorf("%q is not a sysctl name such as net.ipv4.ip_forward: %q is not allowed there", key, r)
 		}
 	}

@@ -1,6 +1,9 @@
 package sysctlconf
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // blanks is white space to the loaders. A byte order mark or a no-break space is not, and makes a key a dead one.
 const blanks = " \t"
@@ -10,7 +13,7 @@ type Entry struct {
 	// File is the path that an operator would edit.
 	File string
 	Line int
-	// Key is a canonical name or a pattern. Value is without a comment that the kernel would pass over.
+	// Key is a canonical name or a pattern. Value is without the trailing words that the kernel would pass over.
 	Key, Value string
 	// Text is the line as it is written.
 	Text string
@@ -45,22 +48,24 @@ func parseLine(text string) (Entry, bool) {
 		return Entry{}, false
 	}
 	entry := Entry{Key: normalize(key), Value: strings.Trim(value, blanks), Text: text, Exclusion: !assigns}
-	if entry.Key != reservedPorts {
-		entry.Value = withoutComment(entry.Value)
+	if entry.Key != ReservedPorts {
+		entry.Value = withoutTrailingWords(entry.Value)
 	}
 	return entry, true
 }
 
-// withoutComment cuts "1 # why" to "1". The loaders write all of it, but the kernel stops after the numbers it needs.
-func withoutComment(value string) string {
-	start := strings.IndexAny(value, "#;")
-	if start < 1 || !strings.Contains(blanks, value[start-1:start]) {
-		return value
+// withoutTrailingWords cuts "1 // why" to "1". The loaders write all of it, but the kernel stops after the numbers it needs.
+func withoutTrailingWords(value string) string {
+	fields := strings.Fields(value)
+	if count := leadingNumbers(fields); count > 0 && count < len(fields) {
+		return strings.Join(fields[:count], " ")
 	}
-	for field := range strings.FieldsSeq(value[:start]) {
-		if number(field) == nil {
-			return value
-		}
+	return value
+}
+
+func leadingNumbers(fields []string) int {
+	if i := slices.IndexFunc(fields, func(field string) bool { return number(field) == nil }); i >= 0 {
+		return i
 	}
-	return strings.TrimRight(value[:start], blanks)
+	return len(fields)
 }

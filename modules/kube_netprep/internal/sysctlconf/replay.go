@@ -5,53 +5,37 @@ import (
 	"strings"
 )
 
-const (
-	reservedPorts   = "net.ipv4.ip_local_reserved_ports"
-	acceptRedirects = "net.ipv4.conf.all.accept_redirects"
-	forwardingOff   = "0"
-)
-
-// The names of each stack's forwarding switch. Turning it overwrites the forwarding of default and of every interface.
-var (
-	ipv4Switch = []string{"net.ipv4.ip_forward", "net.ipv4.conf.all.forwarding"}
-	ipv6Switch = []string{"net.ipv6.conf.all.forwarding"}
-)
-
-// switchOver returns the names of the forwarding switch that sets name too, or nil.
-func switchOver(name string) []string {
-	switch {
-	case name == ipv4Switch[0] || name == acceptRedirects || globMatches("net.ipv4.conf.*.forwarding", name):
-		return ipv4Switch
-	case globMatches("net.ipv6.conf.*.forwarding", name):
-		return ipv6Switch
-	}
-	return nil
-}
-
-// replay follows a loader's writes and returns the last that sets name. switchValue is where forwarding stands before.
+// replay follows a loader's writes and returns the last that sets name. switchValue is where the switch over name, if
+// there is one, stands before.
 func replay(loader Loader, files []File, name, switchValue string) (decisive Entry, decided bool) {
-	switchNames := switchOver(name)
-	entries := concerning(files, append([]string{name}, switchNames...))
+	over, _ := SwitchOver(name)
+	entries := concerning(files, append([]string{name}, over.Names...))
 	ownKeys := keysOf(entries, func(e Entry) bool { return e.File == OwnFile })
+	numbers := numbersIn(name, entries)
 	if loader == Systemd {
 		entries = lastOfEachKey(entries)
 	}
 	named := keysOf(entries, func(Entry) bool { return true })
 	writes := func(e Entry, key string) bool {
 		reaches := e.Key == key || loader != BusyBox && !named[key] && isGlob(e.Key) && globMatches(e.Key, key)
-		return reaches && !e.Exclusion && !refused(key, e.Value)
+		return reaches && !e.Exclusion
 	}
-	// The kernel spreads IPv6 forwarding on every write, but systemd leaves out a write that changes nothing.
-	spreadsAlways := slices.Equal(switchNames, ipv6Switch) && loader != Systemd
+	// systemd leaves out a write that changes nothing, which it tells by the text.
+	spreads := func(e Entry) bool {
+		return !SameValue(e.Value, switchValue) || over.onEveryWrite && (loader != Systemd || e.writtenValue() != switchValue)
+	}
 
 	for _, e := range entries {
-		if slices.ContainsFunc(switchNames, func(key string) bool { return writes(e, key) }) {
-			if spreadsAlways || slices.Contains(switchNames, name) || !SameValue(e.Value, switchValue) {
-				decisive, decided = sideEffect(e, name), true
+		value, taken := asRead(name, e.Value, numbers)
+		e.Value = value
+		if taken && slices.ContainsFunc(over.Names, func(key string) bool { return writes(e, key) }) {
+			if slices.Contains(over.Names, name) || spreads(e) {
+				decisive, decided = e, true
+				decisive.Value = Copied(name, e.Value)
 			}
-			switchValue = e.Value
+			switchValue = number(e.Value).String()
 		}
-		if writes(e, name) || !decided && e.Key == name && ownKeys[name] {
+		if taken && writes(e, name) || !decided && e.Key == name && ownKeys[name] {
 			decisive, decided = e, true
 		}
 	}
@@ -116,22 +100,32 @@ func (e Entry) writtenValue() string {
 	return e.Value
 }
 
-// sideEffect returns a line that turns a forwarding switch with the value that name gets from it.
-func sideEffect(e Entry, name string) Entry {
-	if name == acceptRedirects {
-		redirects := "0"
-		if SameValue(e.Value, forwardingOff) {
-			redirects = "1"
-		}
-		e.Value = redirects
+// numbersIn returns how many numbers a key holds, or 0 when that is not known. Our own line shows it, because the kernel
+// has read that value back.
+func numbersIn(name string, entries []Entry) int {
+	_, switched := SwitchOver(name)
+	if _, _, setting, isOfLink := SplitLinkKey(name); switched || isOfLink && setting != "stable_secret" {
+		return 1
 	}
-	return e
+	for _, e := range entries {
+		if fields := strings.Fields(e.writtenValue()); e.File == OwnFile && e.Key == name && leadingNumbers(fields) == len(fields) {
+			return len(fields)
+		}
+	}
+	return 0
 }
 
-// refused reports whether the kernel is known to reject a value, such as "yes" for forwarding.
-func refused(name, value string) bool {
-	if name == reservedPorts {
-		return strings.Trim(value, "0123456789,-") != ""
+// asRead returns what the kernel makes of a value, and whether it takes it. It reads the numbers that it needs and
+// ignores whatever follows them, but rejects a word such as "true" in their place.
+func asRead(name, value string, numbers int) (string, bool) {
+	fields := strings.Fields(value)
+	switch {
+	case name == ReservedPorts:
+		return value, strings.Trim(value, "0123456789,-") == ""
+	case numbers == 0:
+		return value, true
+	case leadingNumbers(fields) == 0:
+		return value, false
 	}
-	return switchOver(name) != nil && number(value) == nil
+	return strings.Join(fields[:min(numbers, len(fields))], " "), true
 }

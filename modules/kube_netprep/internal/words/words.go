@@ -49,3 +49,8 @@ func AFew[T fmt.Stringer](items []T) string {
 
 // Command is a shell command that can be pasted. Every word stays text, whatever a host or a user put into it.
 func Command(argv ...string) string { return shellescape.QuoteCommand(argv) }
+
+// CommentOut is the command that puts a # before a line of a file. The other lines keep their numbers.
+func CommentOut(file string, line int) string {
+	return Command("sed", "-i", "--follow-symlinks", fmt.Sprintf("%ds/^/# /", line), file)
+}

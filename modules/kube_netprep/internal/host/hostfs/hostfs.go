@@ -43,12 +43,17 @@ func (r Root) First(names ...string) string {
 
 // Stream hands a regular file to read, and reports whether it could be opened. It opens no pipe and no device.
 func (r Root) Stream(name string, read func(io.Reader)) bool {
-	if info := r.Stat(name); info == nil || !info.Mode().IsRegular() {
+	info := r.Stat(name)
+	if info == nil || !info.Mode().IsRegular() {
 		return false
 	}
 	file, err := os.OpenFile(r.Path(name), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
+		noteDenial(name, err)
 		return false
+	}
+	if info.Size() > sizeLimit {
+		noteGap(name, "only its first 16 MiB were read")
 	}
 	defer func() { _ = file.Close() }()
 	read(io.LimitReader(file, sizeLimit))
@@ -64,7 +69,8 @@ func (r Root) Text(name string) string {
 
 // Names returns, sorted, the names in a folder that end in suffix.
 func (r Root) Names(folder, suffix string) []string {
-	entries, _ := os.ReadDir(r.Path(folder))
+	entries, err := os.ReadDir(r.Path(folder))
+	noteDenial(folder, err)
 	var names []string
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), suffix) {

@@ -47,9 +47,9 @@ func (k kernel) module(name string) node.Module {
 		module = k.withoutFile(name)
 	}
 	if module.State != node.Builtin {
-		module.Block = k.rules.block(name, k.tree.dependencies(name), k.tree.softDependencies)
+		module.Blocks = k.rules.blocks(name, k.tree.dependencies(name), k.tree.softDependencies)
 	}
-	if module.State == node.Loadable && module.Block != nil {
+	if module.State == node.Loadable && len(module.Blocks) > 0 {
 		module.State = node.Blocked
 	}
 	return module

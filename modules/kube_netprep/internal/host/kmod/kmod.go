@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/host/capability"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
@@ -19,7 +20,7 @@ func Observe(names []string, live bool) node.Kernels {
 		return observeImage(hostfs.Host, names)
 	}
 	kernels := observeLive(hostfs.Host, runningRelease(), names)
-	if kernels.Locked == "" && !kernels.Monolithic && os.Geteuid() == 0 && !mayLoadModules() {
+	if kernels.Locked == "" && !kernels.Monolithic && os.Geteuid() == 0 && !capability.Held(unix.CAP_SYS_MODULE) {
 		kernels.Locked = "root lacks the capability CAP_SYS_MODULE"
 	}
 	return kernels
@@ -86,12 +87,6 @@ func runningRelease() string {
 		return ""
 	}
 	return unix.ByteSliceToString(system.Release[:])
-}
-
-func mayLoadModules() bool {
-	var capabilities [2]unix.CapUserData
-	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0])
-	return err != nil || capabilities[0].Effective&(1<<unix.CAP_SYS_MODULE) != 0
 }
 
 // underscore spells a module's name as the kernel does.

@@ -50,7 +50,7 @@ func TestTheRealModprobeAgreesWithOurReading(t *testing.T) {
 		for name, module := range kernel.Modules {
 			inserted := dryRun(debian, name)
 			stopped := slices.ContainsFunc(needed[name], func(m string) bool { return !slices.Contains(inserted, m) })
-			require.Equal(t, stopped, module.State == node.Blocked, "seed %d: %s: %+v; modprobe inserts %s\n%s%s", seed, name, module.Block, inserted, description, arguments)
+			require.Equal(t, stopped, module.State == node.Blocked, "seed %d: %s: %+v; modprobe inserts %s\n%s%s", seed, name, module.Blocks, inserted, description, arguments)
 			if stopped {
 				blocked++
 			}

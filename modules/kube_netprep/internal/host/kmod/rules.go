@@ -61,36 +61,43 @@ func readRules(root hostfs.Root, kernelArguments string) rules {
 	return r
 }
 
-// block returns what keeps a boot from loading a module, or nil. modprobe's blacklist and aliases apply only to the
+// blocks returns every line that keeps a boot from loading a module. modprobe's blacklist and aliases apply only to the
 // name that is asked for; an install command and the kernel's blacklist also stop a dependency.
-func (r rules) block(name string, dependencies []string, declaredSoftdeps func() []directive) *node.Block {
-	aliases := r.aliasesOf(name)
-	if len(aliases) > 0 && !slices.ContainsFunc(aliases, func(d directive) bool { return d.argument == name }) {
-		return aliases[0].blocking(name)
+func (r rules) blocks(name string, dependencies []string, declaredSoftdeps func() []directive) []node.Block {
+	var blocks []node.Block
+	add := func(module string, directives []directive) {
+		for _, d := range directives {
+			blocks = append(blocks, node.Block{Module: module, File: d.file, Line: d.line, Directive: d.text})
+		}
 	}
-	if d, found := firstFor(r[blacklistCommand], name); found {
-		return d.blocking(name)
+	if aliases := r.aliasesOf(name); !slices.ContainsFunc(aliases, func(d directive) bool { return d.argument == name }) {
+		add(name, aliases)
 	}
+	add(name, allFor(r[blacklistCommand], name))
 	for _, module := range append([]string{name}, dependencies...) {
-		if d, found := firstFor(r[kernelBlacklist], module); found {
-			return d.blocking(module)
+		add(module, allFor(r[kernelBlacklist], module))
+		// modprobe runs the first install command, so each takes over when those before it are removed.
+		installs := allFor(r[installCommand], module)
+		if wrapper := slices.IndexFunc(installs, func(d directive) bool { return loads(d.argument, module) }); wrapper >= 0 {
+			installs = installs[:wrapper]
 		}
-		d, found := firstFor(r[installCommand], module)
-		if found && !loads(d.argument, module) && !hasSoftdep(slices.Concat(r[softdepCommand], declaredSoftdeps()), module) {
-			return d.blocking(module)
+		if len(installs) > 0 && !hasSoftdep(slices.Concat(r[softdepCommand], declaredSoftdeps()), module) {
+			add(module, installs)
 		}
 	}
-	return nil
+	return blocks
 }
 
-func (r rules) aliasesOf(name string) []directive {
-	var aliases []directive
-	for _, d := range r[aliasCommand] {
-		if d.appliesTo(name) {
-			aliases = append(aliases, d)
+func (r rules) aliasesOf(name string) []directive { return allFor(r[aliasCommand], name) }
+
+func allFor(directives []directive, module string) []directive {
+	var applying []directive
+	for _, d := range directives {
+		if d.appliesTo(module) {
+			applying = append(applying, d)
 		}
 	}
-	return aliases
+	return applying
 }
 
 func firstFor(directives []directive, module string) (directive, bool) {
@@ -106,10 +113,6 @@ func (d directive) appliesTo(module string) bool {
 	}
 	matched, err := path.Match(strings.ReplaceAll(d.module, "[!", "[^"), module)
 	return err == nil && matched
-}
-
-func (d directive) blocking(module string) *node.Block {
-	return &node.Block{Module: module, File: d.file, Line: d.line, Directive: d.text}
 }
 
 // hasSoftdep reports whether a module has soft dependencies, which make modprobe ignore its install command.

@@ -47,30 +47,30 @@ func TestDirectives(t *testing.T) {
 			continue
 		}
 		require.Equal(t, node.Blocked, module.State, content)
-		assert.Equal(t, ruleFile, module.Block.File)
-		assert.Equal(t, want, fmt.Sprintf("%d %s: %s", module.Block.Line, module.Block.Module, module.Block.Directive))
+		assert.Equal(t, ruleFile, module.Blocks[0].File)
+		assert.Equal(t, want, fmt.Sprintf("%d %s: %s", module.Blocks[0].Line, module.Blocks[0].Module, module.Blocks[0].Directive))
 	}
 }
 
 func TestTheKernelCommandLine(t *testing.T) {
-	for arguments, want := range map[string]*node.Block{
-		"ro modprobe.blacklist=a,xt_set modprobe.blacklist=b":         {Module: "xt_set", File: commandLine, Directive: "modprobe.blacklist=a,xt_set"},
-		`module-blacklist="a,ip_set"`:                                 {Module: "ip_set", File: commandLine, Directive: "module-blacklist=a,ip_set"},
+	for arguments, want := range map[string][]node.Block{
+		"ro modprobe.blacklist=a,xt_set modprobe.blacklist=b":         {{Module: "xt_set", File: commandLine, Directive: "modprobe.blacklist=a,xt_set"}},
+		`module-blacklist="a,ip_set"`:                                 {{Module: "ip_set", File: commandLine, Directive: "module-blacklist=a,ip_set"}},
 		"modprobe.blacklist=ip_set,xt-set rd.driver.blacklist=xt_set": nil,
 		"module_blacklist=xt_set module_blacklist=a":                  nil,
 		"module_blacklist=xt-set -- module_blacklist=xt_set":          nil,
 	} {
-		assert.Equal(t, want, observeXTSet(t, files{commandLine: arguments + "\n"}).Block, arguments)
+		assert.Equal(t, want, observeXTSet(t, files{commandLine: arguments + "\n"}).Blocks, arguments)
 	}
 }
 
 func TestABlockIsReportedForAllButABuiltInModule(t *testing.T) {
-	block := func(module string, line int) *node.Block {
-		return &node.Block{Module: module, File: ruleFile, Line: line, Directive: "blacklist " + module}
+	block := func(module string, line int) []node.Block {
+		return []node.Block{{Module: module, File: ruleFile, Line: line, Directive: "blacklist " + module}}
 	}
 	assertModules(t, modules{
-		"ip_set": {State: node.Loaded, OnDisk: true, Block: block("ip_set", 1)},
-		"veth":   {State: node.Absent, Block: block("veth", 2)},
+		"ip_set": {State: node.Loaded, OnDisk: true, Blocks: block("ip_set", 1)},
+		"veth":   {State: node.Absent, Blocks: block("veth", 2)},
 		"ip_vs":  builtin,
 	}, treeAt(folder), files{"/proc/modules": "ip_set 1 0 - Live 0x0", ruleFile: "blacklist ip_set\nblacklist veth\nblacklist ip_vs"})
 }
@@ -92,8 +92,8 @@ func FuzzDirectives(f *testing.F) {
 			r[d.command] = append(r[d.command], d)
 		}
 		none := func() []directive { return nil }
-		require.NotNil(t, r.block("xt_set", nil, none))
-		if block := r.block("veth", []string{"ip_set"}, none); block != nil {
+		require.NotNil(t, r.blocks("xt_set", nil, none))
+		for _, block := range r.blocks("veth", []string{"ip_set"}, none) {
 			require.Contains(t, []string{"veth", "ip_set"}, block.Module)
 		}
 	})

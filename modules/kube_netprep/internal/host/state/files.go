@@ -2,6 +2,7 @@
 package state
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -47,8 +48,9 @@ func observeFile(path string) (node.File, error) {
 	file.Exists = true
 	file.Irregular = file.Irregular || info.Mode() != fileMode || owner.Uid != 0
 	if info.IsDir() {
-		file.Unwritable = "it is a folder"
+		file.Unwritable = "it is a directory"
 	}
+	file.Unwritable = cmp.Or(file.Unwritable, whyIrreplaceable(path))
 	file.Content, err = readRegular(path)
 	return file, err
 }
@@ -77,7 +79,30 @@ func whyUnwritable(folder string) string {
 	case errors.Is(err, unix.EROFS), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ENOENT):
 		return folder + ": " + err.Error()
 	}
+	if attributesOf(folder+"/.")&unix.STATX_ATTR_APPEND != 0 {
+		return folder + " is marked append-only"
+	}
 	return ""
+}
+
+// whyIrreplaceable finds what keeps even root from renaming another file over this one.
+func whyIrreplaceable(path string) string {
+	switch attributes := attributesOf(path); {
+	case attributes&unix.STATX_ATTR_IMMUTABLE != 0:
+		return "it is marked immutable"
+	case attributes&unix.STATX_ATTR_APPEND != 0:
+		return "it is marked append-only"
+	case attributes&unix.STATX_ATTR_MOUNT_ROOT != 0:
+		return "it is a mount point"
+	}
+	return ""
+}
+
+// attributesOf returns none on a kernel from before statx. The write then fails, and says why.
+func attributesOf(path string) uint64 {
+	var status unix.Statx_t
+	_ = unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, 0, &status)
+	return status.Attributes
 }
 
 // WriteFile replaces a file in one step, and returns once it is on disk. A failure leaves nothing behind.

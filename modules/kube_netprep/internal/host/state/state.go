@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"kube_netprep/modules/kube_netprep/internal/dropin"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/spec"
@@ -20,9 +22,9 @@ func Observe() (files map[string]node.File, state node.State, unusable string) {
 
 	file, err := observeFile(node.StateFile)
 	if !file.Exists && !file.FolderMissing {
-		// An empty folder is the last trace of a run or a reset that was cut off.
+		// An empty directory is the last trace of a run or a reset that was cut off, unless somebody has mounted it there.
 		entries, listErr := os.ReadDir(node.StateDir)
-		file.Irregular = file.Irregular || listErr == nil && len(entries) == 0
+		file.Irregular = file.Irregular || listErr == nil && len(entries) == 0 && attributesOf(node.StateDir)&unix.STATX_ATTR_MOUNT_ROOT == 0 && !isSymlink(node.StateDir)
 	}
 	files[node.StateFile] = file
 	if err == nil && file.Exists {
@@ -34,6 +36,11 @@ func Observe() (files map[string]node.File, state node.State, unusable string) {
 		unusable = cause(err).Error()
 	}
 	return files, dropin.Recover(files[node.ModulesFile].Content, files[node.SysctlFile].Content), unusable
+}
+
+func isSymlink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
 }
 
 // Decode reads a state file of any released format.
@@ -84,6 +91,10 @@ func Write(state node.State) error {
 	return WriteFile(node.StateFile, content)
 }
 
+// Distrust makes the state file irregular, so that the next run rewrites it and tests again. It is for a failed test that
+// cannot be recorded, and needs no room on the disk.
+func Distrust() { _ = os.Chmod(node.StateFile, 0o444) }
+
 // Remove removes the state file, and the folders that were made for our files unless somebody else has come to use them.
 func Remove(state node.State) error {
 	for _, folder := range state.Folders {
@@ -92,6 +103,6 @@ func Remove(state node.State) error {
 	if err := RemoveFile(node.StateFile); err != nil {
 		return err
 	}
-	_ = os.Remove(node.StateDir)
+	_ = unix.Rmdir(node.StateDir)
 	return nil
 }

@@ -1,6 +1,7 @@
 package sysctl
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -8,7 +9,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
-// ReadConfig returns the host's sysctl files without our own. One that cannot be read is taken as empty.
+// ReadConfig returns the host's sysctl files without our own. One that cannot be read is left to hostfs.TakeGaps.
 func ReadConfig() sysctlconf.Config { return readConfig(hostfs.Host) }
 
 func readConfig(root hostfs.Root) sysctlconf.Config {
@@ -31,7 +32,7 @@ func readConfig(root hostfs.Root) sysctlconf.Config {
 
 func readEntries(root hostfs.Root, file string) []sysctlconf.Entry {
 	editable := editablePath(root, file)
-	if editable == sysctlconf.OwnFile {
+	if editable == sysctlconf.OwnFile || os.SameFile(root.Stat(file), root.Stat(sysctlconf.OwnFile)) {
 		return nil
 	}
 	return sysctlconf.Parse(editable, root.Text(file))

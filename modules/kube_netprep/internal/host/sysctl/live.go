@@ -2,6 +2,7 @@
 package sysctl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/host/capability"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
@@ -24,8 +26,11 @@ func Observe(names []string) map[string]node.LiveSysctl {
 			continue
 		}
 		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
-			value, err := read(file)
-			live[name] = node.LiveSysctl{Value: value, Unreadable: err != nil, Writable: rootCanWrite(file, info.Mode())}
+			writable := rootCanWrite(name, file, info.Mode())
+			// An interface can vanish at any moment, so this read comes last and says whether the key still exists.
+			if value, err := read(file); !errors.Is(err, fs.ErrNotExist) {
+				live[name] = node.LiveSysctl{Value: value, Unreadable: err != nil, Writable: writable}
+			}
 		}
 	}
 	return live
@@ -40,6 +45,9 @@ func Write(name, value string) *node.Failure {
 	before, errBefore := read(file)
 	errWrite := write(file, value)
 	after, errAfter := read(file)
+	if errors.Is(errWrite, fs.ErrNotExist) || errWrite != nil && errors.Is(errAfter, fs.ErrNotExist) {
+		return &node.Failure{Reason: "the key no longer exists", Vanished: true}
+	}
 	if errWrite == nil && (errAfter != nil || took(value, after)) {
 		return nil
 	}
@@ -72,29 +80,45 @@ func took(written, readBack string) bool {
 	return errWant == nil && errGot == nil && slices.Equal(want, got)
 }
 
+// read takes the value in one system call, because the kernel answers only a read at the start of the file.
 func read(file string) (string, error) {
-	content, err := os.ReadFile(file)
-	return strings.Join(strings.Fields(string(content)), " "), err
+	// A list of every other port, which is the longest value there is, has less than 200 kB.
+	const usualSize, largestSize = 1 << 10, 256 << 10
+	fd, err := unix.Open(file, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = unix.Close(fd) }()
+	for _, size := range []int{usualSize, largestSize} {
+		buffer := make([]byte, size)
+		n, err := unix.Pread(fd, buffer, 0)
+		if err != nil || n < size {
+			return strings.Join(strings.Fields(string(buffer[:max(n, 0)])), " "), err
+		}
+	}
+	return "", unix.EFBIG
 }
 
-// write makes one system call: the kernel ignores the rest of a value that comes in a second one.
+// write offers the whole value at once. The kernel takes a long list a page at a time, and says how far it came.
 func write(file, value string) error {
-	fd, err := unix.Open(file, unix.O_WRONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
+	handle, err := os.OpenFile(file, os.O_WRONLY, 0)
+	if err == nil {
+		_, err = handle.WriteString(value + "\n")
+		err = cmp.Or(err, handle.Close())
 	}
-	_, err = unix.Write(fd, []byte(value+"\n"))
-	if errClose := unix.Close(fd); err == nil {
-		err = errClose
+	if errno, found := errors.AsType[unix.Errno](err); found {
+		return errno
 	}
 	return err
 }
 
 func cause(err error) string { return "the kernel answered: " + err.Error() }
 
-func rootCanWrite(file string, mode fs.FileMode) bool {
+func rootCanWrite(name, file string, mode fs.FileMode) bool {
 	if os.Geteuid() == 0 {
-		return unix.Access(file, unix.W_OK) == nil
+		// IPv4 forwarding asks for a capability that the mode of its file does not show.
+		needsCapability := name == sysctlconf.ForwardIPv4 || strings.HasPrefix(name, "net.ipv4.conf.") && strings.HasSuffix(name, ".forwarding")
+		return unix.Access(file, unix.W_OK) == nil && (!needsCapability || capability.Held(unix.CAP_NET_ADMIN))
 	}
 	var mount unix.Statfs_t
 	return mode&0o200 != 0 && unix.Statfs(file, &mount) == nil && mount.Flags&unix.ST_RDONLY == 0

@@ -57,7 +57,7 @@ func TestLiveKeys(t *testing.T) {
 		}
 	})
 	t.Run("a missing key is not a denial", func(t *testing.T) {
-		assert.Equal(t, &node.Failure{Reason: "the kernel answered: no such file or directory"}, Write("net.ipv4.none", "1"))
+		assert.Equal(t, &node.Failure{Reason: "the key no longer exists", Vanished: true}, Write("net.ipv4.none", "1"))
 	})
 	t.Run("a read-only mount is a denial", func(t *testing.T) {
 		sh(t, "mount -o remount,bind,ro /proc/sys/net")

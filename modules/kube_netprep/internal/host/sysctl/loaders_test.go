@@ -23,6 +23,9 @@ var freshKernel = [][2]string{
 	{"net.ipv4.ip_forward", "0"},
 	{"net.ipv4.conf.all.forwarding", "0"},
 	{"net.ipv6.conf.all.forwarding", "0"},
+	{"net.ipv6.conf.all.disable_ipv6", "0"},
+	{"net.ipv6.conf.all.ignore_routes_with_linkdown", "0"},
+	{"net.ipv6.conf.all.addr_gen_mode", "0"},
 	{"net.ipv4.conf.default.forwarding", "0"},
 	{"net.ipv4.conf.eth0/100.forwarding", "0"},
 	{"net.ipv6.conf.default.forwarding", "0"},
@@ -30,6 +33,12 @@ var freshKernel = [][2]string{
 	{"net.ipv4.conf.all.accept_redirects", "1"},
 	{"net.ipv4.conf.all.arp_ignore", "7"},
 	{"net.ipv4.conf.eth0/100.arp_ignore", "7"},
+	{"net.ipv6.conf.default.disable_ipv6", "0"},
+	{"net.ipv6.conf.eth0/100.disable_ipv6", "0"},
+	{"net.ipv6.conf.eth0/100.ignore_routes_with_linkdown", "0"},
+	{"net.ipv6.conf.eth0/100.addr_gen_mode", "0"},
+	{"net.ipv6.conf.default.ignore_routes_with_linkdown", "0"},
+	{"net.ipv6.conf.default.addr_gen_mode", "0"},
 	{reservedPorts, "7"},
 }
 
@@ -117,14 +126,14 @@ func randomContent(random *rand.Rand) string {
 }
 
 func randomLine(random *rand.Rand) string {
-	key, value := freshKernel[random.IntN(len(freshKernel))][0], pick(random, "0", "1", "0", "1", "0x1", "1 # why", "0\t; why")
+	key, value := freshKernel[random.IntN(len(freshKernel))][0], pick(random, "0", "1", "0", "1", "0x1", "1 # why", "0\t; why", "0 // why", "1 on", "0 1", "1 0 why")
 	switch {
 	case random.IntN(6) == 0:
 		key = pick(random, "net.ipv4.conf.*.forwarding", "net.ipv6.conf.*.forwarding", "net.ipv4.conf.*.arp_ignore", "net.ipv4.conf.eth?/100.arp_ig*", "net.ipv[46].conf.[!a]*.forwarding")
 	case key == reservedPorts:
 		value = pick(random, "80", "80,30000-32767", "80, 90", "80 # why", "")
-	case strings.Contains(key, "forward") && random.IntN(8) == 0:
-		value = pick(random, "yes", "", "1#why", `"1"`)
+	case random.IntN(8) == 0:
+		value = pick(random, "yes", "false", "", "1#why", `"1"`)
 	}
 	key = pick(random, key, key, sysctlconf.Path(key))
 	assignment := pick(random, "", "", " ", "\t") + pick(random, "", "", "", "-") + key + pick(random, "=", " = ", "\t=\t") + value

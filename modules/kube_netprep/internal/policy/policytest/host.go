@@ -12,6 +12,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/policy"
 	"kube_netprep/modules/kube_netprep/internal/spec"
+	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // Args are a task's arguments.
@@ -68,10 +69,10 @@ func Host(traits ...Trait) *node.Facts {
 		Files:    map[string]node.File{},
 		State:    node.State{Version: node.StateVersion},
 	}
-	for _, name := range []string{policy.ForwardIPv4, policy.ForwardIPv6, policy.ForwardIPv6Default} {
+	for _, name := range []string{sysctlconf.ForwardIPv4, sysctlconf.ForwardIPv6, sysctlconf.ForwardIPv6Default} {
 		Sysctl(name, "0")(facts)
 	}
-	Sysctl(policy.ReservedPorts, "")(facts)
+	Sysctl(sysctlconf.ReservedPorts, "")(facts)
 	for _, trait := range traits {
 		trait(facts)
 	}
