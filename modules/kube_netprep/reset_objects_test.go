@@ -147,6 +147,25 @@ func TestStaleObjectsGoOnlyBesideAConfirmedMode(t *testing.T) {
 	}
 }
 
+func TestObjectsGoWhileAnotherProgramCommitsRules(t *testing.T) {
+	for name, args := range map[string]lab.Args{
+		"reset":        objectsReset,
+		"remove_stale": {"kube_proxy_mode": "nftables", "remove_stale": true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := objectsNode(t, objectsV4.IPTablesMode("nft", 1500))
+			if name == "remove_stale" {
+				objectsProxy(h, "nftables")
+			}
+			stop := netfiltertest.Churn(t, h.PID, "other")
+			result := h.MustApply(args)
+			stop()
+			assert.Empty(t, result.Warnings)
+			assert.Equal(t, "0", h.Sh("iptables-nft-save | grep -c KUBE- || true"))
+		})
+	}
+}
+
 func TestRulesInBothBackEndsAreAWarning(t *testing.T) {
 	h := objectsNode(t, "iptables-nft -A INPUT -p udp -j ACCEPT; iptables-legacy -L >/dev/null")
 	assert.Empty(t, h.MustApply(nil).Warnings, "empty legacy tables hold no rules")

@@ -26,6 +26,10 @@ func (a Args) With(more Args) Args {
 }
 
 var moduleBinary = sync.OnceValues(func() ([]byte, error) {
+	// Another build, such as an earlier release, shows whether a new test would have caught an old fault.
+	if other := os.Getenv("KUBE_NETPREP_BINARY"); other != "" {
+		return os.ReadFile(other)
+	}
 	root, err := RepoRoot()
 	if err != nil {
 		return nil, err

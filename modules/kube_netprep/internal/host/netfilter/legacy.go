@@ -75,6 +75,13 @@ func removeLegacyChains(home node.Object, names chainSet) (map[string]error, err
 	}
 	defer table.Close()
 
+	held := heldInLegacy(table, names)
+	return held, table.Delete(
+		func(chain string) bool { return names[chain] && held[chain] == nil },
+		func(chain string) bool { return names[chain] })
+}
+
+func heldInLegacy(table *xtables.Table, names chainSet) map[string]error {
 	var staying []string
 	index := make(map[string]int, len(table.Chains))
 	for i, c := range table.Chains {
@@ -84,13 +91,9 @@ func removeLegacyChains(home node.Object, names chainSet) (map[string]error, err
 		}
 	}
 	held := map[string]error{}
-	jumpsOf := func(chain string) ([]string, error) { return table.Jumps(table.Chains[index[chain]]), nil }
-	if err := hold(held, staying, names, jumpsOf); err != nil {
-		return nil, err
-	}
-	return held, table.Delete(
-		func(chain string) bool { return names[chain] && held[chain] == nil },
-		func(chain string) bool { return names[chain] })
+	// The table is a copy, so reading it cannot fail.
+	_, _ = hold(held, staying, names, func(chain string) ([]string, error) { return table.Jumps(table.Chains[index[chain]]), nil })
+	return held
 }
 
 func lockLegacy(wait time.Duration) (unlock func(), err error) {

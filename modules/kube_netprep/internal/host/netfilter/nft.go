@@ -48,7 +48,7 @@ func (c nftChain) ofIPTables() bool {
 
 func listChains(conn *nfnl.Conn, family uint8, wanted func(nftChain) bool) ([]nftChain, error) {
 	var table string
-	chains, err := nfnl.Dump(conn, nfnl.NFTables(unix.NFT_MSG_GETCHAIN, family, nil), func(m nfnl.Message) (nftChain, bool) {
+	return nfnl.Gather(conn, nfnl.NFTables(unix.NFT_MSG_GETCHAIN, family, nil), func(m nfnl.Message) (nftChain, bool) {
 		// The chains of a table come together, and share one copy of its name.
 		if name := m.Attributes.Get(unix.NFTA_CHAIN_TABLE).Text(); name != table {
 			table = name
@@ -66,23 +66,16 @@ func listChains(conn *nfnl.Conn, family uint8, wanted func(nftChain) bool) ([]nf
 			used: m.Attributes.Get(unix.NFTA_CHAIN_USE).Number() > 0,
 		}
 		return chain, wanted(chain)
-	})
-	// Chains that somebody is adding shift the others before their commit marks the dump as interrupted.
-	listed := make(map[nftChain]bool, len(chains))
-	return slices.DeleteFunc(chains, func(c nftChain) bool {
-		again := listed[c]
-		listed[c] = true
-		return again
-	}), err
+	}, func(c nftChain) [3]string { return [3]string{c.family, c.table, c.name} })
 }
 
 func observeNFT(conn *nfnl.Conn, seen *node.Netfilter) error {
-	tables, err := nfnl.Dump(conn, nfnl.NFTables(unix.NFT_MSG_GETTABLE, unix.AF_UNSPEC, nil), func(m nfnl.Message) (nftTable, bool) {
+	tables, err := nfnl.Gather(conn, nfnl.NFTables(unix.NFT_MSG_GETTABLE, unix.AF_UNSPEC, nil), func(m nfnl.Message) (nftTable, bool) {
 		return nftTable{
 			node.Object{Kind: node.KindTable, Family: familyNames[m.Family], Name: m.Attributes.Get(unix.NFTA_TABLE_NAME).Text()},
 			m.Attributes.Get(unix.NFTA_TABLE_FLAGS).Number()&unix.NFT_TABLE_F_DORMANT != 0,
 		}, true
-	})
+	}, func(t nftTable) node.Object { return t.Object })
 	if err != nil || len(tables) == 0 {
 		return err
 	}

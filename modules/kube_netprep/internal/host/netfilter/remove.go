@@ -27,21 +27,7 @@ func (l leftovers) note(o node.Object, err error) {
 // to stays whole, with all that it refers to.
 func Remove(objects []node.Object) map[node.Object]error {
 	left := leftovers{}
-	byKind := map[node.Kind][]*node.Object{}
-	chains := map[node.Object]chainSet{}
-	for i, o := range objects {
-		if o.Kind != node.KindChain {
-			byKind[o.Kind] = append(byKind[o.Kind], &objects[i])
-			continue
-		}
-		home := o
-		home.Name = ""
-		if chains[home] == nil {
-			chains[home] = chainSet{}
-		}
-		chains[home][o.Name] = true
-	}
-
+	byKind, chains := group(objects)
 	removeServices(byKind[node.KindService], left)
 	for home, names := range chains {
 		removeChains(home, names, left)
@@ -58,6 +44,29 @@ func Remove(objects []node.Object) map[node.Object]error {
 		}
 	}
 	return left
+}
+
+// group sorts chains by their home, which is a chain without a name, and the other objects by their kind.
+func group(objects []node.Object) (map[node.Kind][]*node.Object, map[node.Object]chainSet) {
+	byKind := map[node.Kind][]*node.Object{}
+	chains := map[node.Object]chainSet{}
+	for i, o := range objects {
+		if o.Kind != node.KindChain {
+			byKind[o.Kind] = append(byKind[o.Kind], &objects[i])
+			continue
+		}
+		home := chainIn(o, "")
+		if chains[home] == nil {
+			chains[home] = chainSet{}
+		}
+		chains[home][o.Name] = true
+	}
+	return byKind, chains
+}
+
+func chainIn(home node.Object, name string) node.Object {
+	home.Name = name
+	return home
 }
 
 // servicesLeft keeps a link for the next attempt, because its addresses tell whose the services are.
@@ -84,7 +93,7 @@ func removeLink(name string) error {
 // chainSet holds names of chains of one table.
 type chainSet map[string]bool
 
-// removeChains removes chains of the table that home, a chain without a name, is in.
+// removeChains removes chains of the table that home is in.
 func removeChains(home node.Object, names chainSet, left leftovers) {
 	remove := removeNFTChains
 	if home.Legacy {
@@ -92,8 +101,7 @@ func removeChains(home node.Object, names chainSet, left leftovers) {
 	}
 	held, err := remove(home, names)
 	for name := range names {
-		chain := home
-		chain.Name = name
+		chain := chainIn(home, name)
 		if held[name] != nil {
 			left[chain] = held[name]
 		} else if err != nil {
@@ -102,12 +110,12 @@ func removeChains(home node.Object, names chainSet, left leftovers) {
 	}
 }
 
-// hold adds to held each of the named chains that can be reached from a chain that stays.
-func hold(held map[string]error, staying []string, names chainSet, jumpsOf func(chain string) ([]string, error)) error {
+// hold adds to held each of the named chains that can be reached from a chain that stays, and returns all that stay.
+func hold(held map[string]error, staying []string, names chainSet, jumpsOf func(chain string) ([]string, error)) ([]string, error) {
 	for i := 0; i < len(staying); i++ {
 		targets, err := jumpsOf(staying[i])
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, target := range targets {
 			if names[target] && held[target] == nil {
@@ -116,7 +124,7 @@ func hold(held map[string]error, staying []string, names chainSet, jumpsOf func(
 			}
 		}
 	}
-	return nil
+	return staying, nil
 }
 
 func retryWhile(busy error, deadline time.Time, try func() error) error {

@@ -17,6 +17,7 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/netfiltertest"
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/molecule/lab"
 )
 
 func observed(prefix string) []node.Object {
@@ -81,10 +82,14 @@ func TestRemovingRandomChainsLeavesEveryOtherRule(t *testing.T) {
 				table := randomTable(random)
 				sh(t, netfiltertest.Feed(program+"-restore -c", table))
 				want, held := afterRemoval(save())
+				before, foreseen := save(), Held(observed("GO-"))
+				require.Equal(t, before, save(), "the dry run changed something")
 				var left []string
-				for o := range Remove(observed("GO-")) {
+				reasons := Remove(observed("GO-"))
+				for o := range reasons {
 					left = append(left, o.Name)
 				}
+				require.Equal(t, reasons, foreseen, "%s\n%s", program, table)
 				require.Equal(t, want, save(), "%s\n%s", program, table)
 				require.ElementsMatch(t, held, left, "%s\n%s", program, table)
 			}
@@ -113,14 +118,41 @@ func TestWhatTheKernelRefusesIsLeftAndTheRestGoes(t *testing.T) {
 	defer func() { assert.NoError(t, input.Close()); assert.NoError(t, owner.Wait()) }()
 	_, err = fmt.Fprintln(input, "add table ip GO-OWNED { flags owner; }")
 	require.NoError(t, err)
-	require.Eventually(t, func() bool { return len(observed("GO-OWNED")) == 1 }, 10*time.Second, 10*time.Millisecond)
+	require.Eventually(t, func() bool { return len(observed("GO-OWNED")) == 1 }, lab.Patience, 10*time.Millisecond)
 
 	objects := append(observed("GO-"), node.Object{Kind: node.KindLink, Name: "GO-LINK"})
 	stay := []string{"ip filter GO-MAPPED", "ip filter GO-BEHIND", "GO-USED", "ip GO-OWNED"}
+	assert.ElementsMatch(t, stay, leftNames(Held(objects)))
 	assert.ElementsMatch(t, stay, leftNames(Remove(objects)))
 	assert.ElementsMatch(t, stay, names(observed("GO-")))
 	assert.NotContains(t, sh(t, "ip link"), "GO-LINK")
 	assert.ElementsMatch(t, stay, leftNames(Remove(objects)), "what is gone already is no failure")
+}
+
+func TestTheDryRunKnowsWhichSetsStay(t *testing.T) {
+	if !onNode(t) {
+		return
+	}
+	for _, backend := range netfiltertest.Backends {
+		sh(t, strings.ReplaceAll(`for set in FREE HOOK DOOMED BEHIND BUILTIN RAW ADDED DELETED; do ipset create GO-$set hash:ip; done
+			for chain in GO-A GO-HELD OTHER; do iptables -N $chain; done
+			iptables -A INPUT -m set --match-set GO-HOOK src -j GO-A
+			iptables -A GO-A -m set --match-set GO-DOOMED src
+			iptables -A OTHER -j GO-HELD
+			iptables -A GO-HELD -m set --match-set GO-BEHIND src
+			iptables -A INPUT -p tcp -m comment --comment first -m set --match-set GO-BUILTIN src -j ACCEPT
+			iptables -t raw -A OUTPUT -m set --match-set GO-RAW dst
+			iptables -A OTHER -j SET --add-set GO-ADDED src --del-set GO-DELETED src`, "iptables", "iptables-"+backend))
+		objects := observed("GO-")
+		foreseen := Held(objects)
+		assert.Len(t, foreseen, 6, backend)
+		assert.ErrorContains(t, foreseen[node.Object{Kind: node.KindIPSet, Name: "GO-RAW"}], "chain ip raw OUTPUT")
+		assert.ElementsMatch(t, leftNames(Remove(objects)), leftNames(foreseen), backend)
+
+		sh(t, "iptables-"+backend+" -F; iptables-"+backend+" -X OTHER; iptables-"+backend+" -t raw -F")
+		assert.Empty(t, Held(observed("GO-")), backend)
+		require.Empty(t, Remove(observed("GO-")), backend)
+	}
 }
 
 func TestALegacyTableThatIsGoneIsNotMadeAgain(t *testing.T) {
@@ -147,7 +179,7 @@ func TestLegacyRemovalTakesItsTurn(t *testing.T) {
 	time.Sleep(100 * time.Millisecond)
 	assert.Len(t, observed("GO"), 1)
 	require.NoError(t, other.Close())
-	assert.Empty(t, <-done)
+	assert.Empty(t, lab.Receive(t, done))
 	assert.Empty(t, observed("GO"))
 }
 
