@@ -51,8 +51,10 @@ func dialects() map[string]dialect {
 	dnf, zypper := rpmDialect("dnf", "/etc/yum.repos.d"), rpmDialect("zypper", "/etc/zypp/repos.d")
 	dnf.refresh, dnf.install, dnf.message = "dnf -y makecache", "dnf -y install ", "No match for argument"
 	zypper.refresh, zypper.install, zypper.message = "zypper -n refresh", "zypper -n install ", "No provider of '%s' found."
+	dnf5 := dnf
+	dnf5.refresh, dnf5.install = "dnf5 -y --refresh makecache", "dnf5 -y install "
 	return map[string]dialect{
-		"dnf": dnf, "zypper": zypper,
+		"dnf": dnf, "dnf5": dnf5, "zypper": zypper,
 		"apt": {
 			format: repotest.Deb, reset: "rm -r /etc/apt/sources.list /var/lib/apt/lists/*",
 			add:     "echo 'deb [trusted=yes] %[2]s ./' >/etc/apt/sources.list.d/%[1]s.list; echo 'Acquire::Retries 0;' >/etc/apt/apt.conf.d/lab",
@@ -87,12 +89,16 @@ type realHost struct {
 func onRealManagers(t *testing.T, test func(*testing.T, *realHost), only ...string) {
 	t.Parallel()
 	if only == nil {
-		only = words("apt dnf zypper pacman")
+		only = sample("apt dnf zypper pacman", "dnf5")
 	}
 	for _, name := range only {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if !lab.InNode(t, lab.With("managers")) {
+			layers := lab.With("managers")
+			if name == "dnf5" {
+				layers = lab.With("managers", "dnf5/forky")
+			}
+			if !lab.InNode(t, layers) {
 				return
 			}
 			h := &realHost{dialect: dialects()[name], t: t, name: name}
@@ -111,7 +117,7 @@ func onRealManagers(t *testing.T, test func(*testing.T, *realHost), only ...stri
 // full is set by the build tag of that name.
 var full bool
 
-// sample lists the managers for a test of what does not depend on the manager's row.
+// sample lists the managers that a test always runs on, and those that FULL=1 adds.
 func sample(always, whenFull string) []string {
 	if full {
 		return words(always + " " + whenFull)

@@ -138,7 +138,11 @@ func (j *job) resolve(ctx context.Context, present func(string) bool) ([]string,
 			}
 			return nil, err
 		}
-		altered, kernels := j.sideEffects(result.output, present)
+		planned := j.read(result.output)
+		if planned.unreadable {
+			return nil, final{fmt.Errorf("the list of changes that %s would make could not be read, so nothing was installed (%s)", j.program(), result)}
+		}
+		altered, kernels := j.sideEffects(planned, present)
 		if len(altered)+len(kernels) == 0 {
 			return steering, nil
 		}
@@ -161,8 +165,7 @@ func (j *job) planningStep() []string {
 }
 
 // sideEffects returns the installed packages that a transaction would alter, and the kernels that it would bring.
-func (j *job) sideEffects(output string, present func(string) bool) (altered, kernels []string) {
-	planned := j.read(output)
+func (j *job) sideEffects(planned transaction, present func(string) bool) (altered, kernels []string) {
 	for _, name := range planned.added {
 		switch {
 		case j.hidesUpgrades && present(name):
@@ -218,7 +221,7 @@ func (j *job) commit(steering []string) error {
 
 // present reads the package database.
 func (j *job) present(ctx context.Context) (func(name string) bool, error) {
-	result := run(ctx, j.env, j.inventory)
+	result := j.run(ctx, j.inventory)
 	if result.failed() {
 		if err := j.judge(ctx, result); is[lockedOut](err) || is[timedOut](err) {
 			return nil, err
@@ -231,7 +234,7 @@ func (j *job) present(ctx context.Context) (func(name string) bool, error) {
 }
 
 func (j *job) step(ctx context.Context, arguments ...[]string) outcome {
-	return run(ctx, j.env, slices.Concat([]string{j.program()}, j.options, slices.Concat(arguments...)))
+	return j.run(ctx, slices.Concat([]string{j.program()}, j.options, slices.Concat(arguments...)))
 }
 
 // judge says how a step failed, if it did.

@@ -96,7 +96,7 @@ func TestBrokenUnrelatedRepositoryIsTolerated(t *testing.T) {
 
 func TestRefusesToAlterOtherPackagesOrBringAKernel(t *testing.T) {
 	onRealManagers(t, func(t *testing.T, h *realHost) {
-		kernel := map[string]string{"apt": "linux-image-6.8.0-31-generic", "dnf": "kernel-core", "zypper": "kernel-default", "pacman": "linux"}[h.name]
+		kernel := map[string]string{"apt": "linux-image-6.8.0-31-generic", "dnf": "kernel-core", "dnf5": "kernel-core", "zypper": "kernel-default", "pacman": "linux"}[h.name]
 		usurper := plain("usurper")
 		usurper.Displaces = "old"
 		h.preinstall(plain("lib"), plain("old"))
@@ -110,6 +110,14 @@ func TestRefusesToAlterOtherPackagesOrBringAKernel(t *testing.T) {
 		require.Equal(t, "1-1", h.versionOf("old"))
 		require.Empty(t, h.versionOf(kernel))
 	})
+}
+
+func TestAQuietConfigurationHidesNoKernel(t *testing.T) {
+	onRealManagers(t, func(t *testing.T, h *realHost) {
+		h.offer(plain("kernel-core"), plain("driver", "kernel-core"))
+		h.sh("echo debuglevel=0 >>/etc/dnf/dnf.conf")
+		require.Contains(t, h.mustFail("driver", ample), "would also install a kernel (kernel-core)")
+	}, sample("dnf", "dnf5")...)
 }
 
 func TestTakesTheBuildThatFitsWhatIsInstalled(t *testing.T) {
@@ -144,7 +152,7 @@ func TestKernelPackageIsPinnedToItsRelease(t *testing.T) {
 		_, failed := Install(h.name, []string{pinned("52")}, ample)
 		require.True(t, failed[pinned("52")].Unavailable, failed)
 		require.Contains(t, h.mustFail(pinned("99"), ample), "install a kernel (kernel-core)")
-	}, "dnf")
+	}, sample("dnf", "dnf5")...)
 }
 
 func TestHostsOwnExclusionHoldsAndIsNamed(t *testing.T) {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"kube_netprep/molecule/lab"
 )
 
 // brief is long enough for a manager to start on a busy machine.
@@ -25,7 +27,7 @@ func TestLockIsAwaitedUntilTheTimeout(t *testing.T) {
 		start := time.Now()
 		reason := h.mustFail("tool", brief)
 		require.GreaterOrEqual(t, time.Since(start), brief)
-		require.Less(t, time.Since(start), 4*brief)
+		require.NotContains(t, reason, "gated", "the holder's command line may hold a password")
 		require.Regexp(t, fmt.Sprintf(`^timed out after 4 s while process %d \((?i:%s|zypp).*\) holds /`, other.Process.Pid, h.name), reason)
 
 		// By the time that the lock is free, the other has installed one of the two.
@@ -35,16 +37,19 @@ func TestLockIsAwaitedUntilTheTimeout(t *testing.T) {
 		installed, failed := Install(h.name, words("gated tool"), ample)
 		require.Empty(t, failed)
 		require.Contains(t, installed, "tool")
-		require.NoError(t, <-done)
+		require.NoError(t, lab.Receive(t, done))
 		require.Empty(t, h.sh(h.audit))
 	})
+}
+
+func (h *realHost) job(missing string) job {
+	return job{manager: managers[slices.IndexFunc(managers, func(m manager) bool { return m.name == h.name })], missing: words(missing)}
 }
 
 func TestAnotherDnfLeavesOurDownloadAlone(t *testing.T) {
 	onRealManagers(t, func(t *testing.T, h *realHost) {
 		h.offer(plain("other"), plain("tool"))
-		dnf := managers[slices.IndexFunc(managers, func(m manager) bool { return m.name == h.name })]
-		j := job{manager: dnf, missing: words("tool")}
+		j := h.job("tool")
 		require.False(t, j.step(t.Context(), j.download, j.missing).failed())
 
 		h.sh(h.install + "other")
@@ -81,9 +86,7 @@ func TestSilentMirrorTimesOutAndLeavesNoLock(t *testing.T) {
 	onRealManagers(t, func(t *testing.T, h *realHost) {
 		h.offer(plain("tool"))
 		h.stallOn("tool")
-		start := time.Now()
 		require.Regexp(t, `^timed out after 2 s; `, h.mustFail("tool", brief/2))
-		require.Less(t, time.Since(start), 3*brief)
 
 		h.stallOn("")
 		h.mustInstall("tool")

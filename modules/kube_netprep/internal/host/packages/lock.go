@@ -9,6 +9,8 @@ import (
 	"time"
 )
 
+const lockPoll = 100 * time.Millisecond
+
 // holder is a process that has a manager's lock. The manager alone says whether it is locked out;
 // the holder only tells when to ask again, and whom to name.
 type holder struct {
@@ -61,7 +63,7 @@ func (h holder) String() string {
 
 // awaitLock returns when the manager is worth starting again, or when the context ends.
 func awaitLock(ctx context.Context, locks []string) {
-	const poll, blindWait, longestWait = 100 * time.Millisecond, time.Second, 10 * time.Second
+	const blindWait, longestWait = time.Second, 10 * time.Second
 	h, seen := findHolder(locks)
 	wait := blindWait
 	if seen {
@@ -74,7 +76,7 @@ func awaitLock(ctx context.Context, locks []string) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(poll):
+		case <-time.After(lockPoll):
 			if seen && !h.holds() {
 				return
 			}

@@ -42,6 +42,8 @@ type manager struct {
 	unreachable pattern
 	// busy shows a step that gave up because another process has the lock, or has just emptied the cache on its way out.
 	busy pattern
+	// waits is the whole notice of a manager that cannot be told to give up on its lock.
+	waits pattern
 	// locks are files that the holder keeps open, or in which it writes its process ID.
 	locks []string
 }
@@ -62,6 +64,10 @@ const (
 	yumRepositories = "/etc/yum.repos.d"
 	rpmBusy         = `can't create transaction lock .*temporarily unavailable`
 	loneWord        = `^(\S+)$`
+	// lockedByAnother stands for the output of a manager that was interrupted while it waited.
+	lockedByAnother = "another process holds its lock"
+	// At a lower level, which a host may have in its configuration, yum and dnf print no table of changes.
+	withTable = "--debuglevel=2 "
 	// Without a limit of 0, one more kernel package can push the oldest kernel off the host.
 	yumOptions = "--assumeyes --setopt=installonly_limit=0 --setopt=*.skip_if_unavailable=1 "
 	dnfOptions = yumOptions + "--setopt=install_weak_deps=0 --setopt=best=0 "
@@ -165,8 +171,9 @@ var managers = []manager{{
 	read:         readTable,
 	unknown:      dnfUnknown,
 	unreachable:  `^>>> |Failed to download metadata|Librepo error`,
-	busy:         `Failed to obtain rpm transaction lock|package, cacheonly option is activated|` + rpmBusy,
-	locks:        slices.Concat(words("/run/dnf/rpmtransaction.lock"), rpmLocks),
+	busy:         `Failed to obtain rpm transaction lock|package, cacheonly option is activated|` + lockedByAnother + "|" + rpmBusy,
+	waits:        `^Waiting for a lock on the system repository(?s:.*)to bypass the lock\.`,
+	locks:        slices.Concat(words("/var/lib/dnf/system-repo.lock /usr/lib/sysimage/libdnf5/system-repo.lock /run/dnf/rpmtransaction.lock"), rpmLocks),
 }, {
 	name:         "dnf",
 	typed:        "dnf install",
@@ -174,7 +181,7 @@ var managers = []manager{{
 	repositories: yumRepositories,
 	inventory:    rpmInventory,
 	listed:       loneWord,
-	options:      words(dnfOptions + "--setopt=strict=1 --setopt=exit_on_lock=1 --color=never"),
+	options:      words(dnfOptions + withTable + "--setopt=strict=1 --setopt=exit_on_lock=1 --color=never"),
 	refresh:      words("--refresh makecache"),
 	download:     words(oldLists + keptDownload + "install --downloadonly"),
 	install:      words("--cacheonly install"),
@@ -208,7 +215,7 @@ var managers = []manager{{
 	repositories: yumRepositories,
 	inventory:    rpmInventory,
 	listed:       loneWord,
-	options:      words(yumOptions + "--setopt=exit_on_lock=1 --color=never"),
+	options:      words(yumOptions + withTable + "--setopt=exit_on_lock=1 --color=never"),
 	refresh:      words("--setopt=metadata_expire=0 --setopt=*.metadata_expire=0 makecache fast"),
 	download:     words(oldLists + "install --downloadonly"),
 	install:      words("--cacheonly install"),

@@ -46,7 +46,7 @@ func (o outcome) String() string {
 // since a pipe would break with our death. A context that can end interrupts the program, and so
 // does our death, unless it has changed its user, as apt does to download. With any other context
 // the program runs to its end, whatever becomes of us.
-func run(ctx context.Context, env, argv []string) outcome {
+func (m manager) run(ctx context.Context, argv []string) outcome {
 	result := outcome{program: argv[0]}
 	path := root("/").find(argv[0])
 	if path == "" {
@@ -62,7 +62,7 @@ func run(ctx context.Context, env, argv []string) outcome {
 	defer func() { _ = log.Close() }()
 
 	cmd := exec.CommandContext(ctx, path, argv[1:]...)
-	cmd.Dir, cmd.Env = "/", environment(env)
+	cmd.Dir, cmd.Env = "/", environment(m.env)
 	// An empty pipe, because a chroot may have no /dev/null.
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(""), log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -72,19 +72,56 @@ func run(ctx context.Context, env, argv []string) outcome {
 		cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }
 		cmd.WaitDelay = grace
 	}
-	result.err = cmd.Run()
+	gaveUp := false
+	if result.err = cmd.Start(); result.err == nil {
+		gaveUp, result.err = m.wait(cmd, log)
+	}
 	if result.err != nil && ctx.Err() != nil && cmd.Process != nil {
 		// Its download helpers may have outlived it.
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 	}
 
-	const limit = 32 << 20
-	output, err := io.ReadAll(io.NewSectionReader(log, 0, limit))
-	result.output = pattern("\x1b\\[[0-9;]*[A-Za-z]|\r").compile().ReplaceAllString(string(output), "")
+	result.output, err = readLog(log)
+	if m.waits != "" {
+		// The notice quotes the holder's command line, which may hold a password.
+		result.output = m.waits.compile().ReplaceAllString(result.output, "")
+	}
+	if gaveUp && result.err != nil {
+		result.output = lockedByAnother
+	}
 	if result.err == nil {
 		result.err = err
 	}
 	return result
+}
+
+// wait interrupts a manager whose last words are that it waits for a lock. It would wait without limit, and has changed
+// nothing yet, so it is treated like the managers that give up at once.
+func (m manager) wait(cmd *exec.Cmd, log *os.File) (gaveUp bool, err error) {
+	if m.waits == "" {
+		return false, cmd.Wait()
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	stillWaiting := (m.waits + `\s*\z`).compile()
+	for {
+		select {
+		case err := <-ended:
+			return gaveUp, err
+		case <-time.After(lockPoll):
+			if output, _ := readLog(log); stillWaiting.MatchString(output) {
+				gaveUp = syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) == nil || gaveUp
+			}
+		}
+	}
+}
+
+// readLog returns the output so far, without colours and without the spaces that fill the lines of a table.
+func readLog(log *os.File) (string, error) {
+	const limit = 32 << 20
+	output, err := io.ReadAll(io.NewSectionReader(log, 0, limit))
+	plain := pattern("\x1b\\[[0-9;]*[A-Za-z]|\r").compile().ReplaceAllString(string(output), "")
+	return pattern(`[ \t]+$`).compile().ReplaceAllString(plain, ""), err
 }
 
 // environment is ours, proxy settings included, with messages in English and the system's folders on PATH.

@@ -11,7 +11,7 @@ import (
 	"kube_netprep/molecule/lab"
 )
 
-// standIn is a manager that Debian does not package: the command lines that it must get, and
+// standIn is a manager that Debian 13 does not package: the command lines that it must get, and
 // answers in its format.
 type standIn struct {
 	// The commands lack the names at their end.
@@ -28,20 +28,29 @@ type standIn struct {
 
 const rpmLocked = "error: can't create transaction lock on /var/lib/rpm/.rpm.lock (Resource temporarily unavailable)"
 
+// filled is a table as microdnf prints it, with every line as wide as the table.
+func filled(lines ...string) (table string) {
+	for _, line := range lines {
+		table += fmt.Sprintf("%-60s\n", line)
+	}
+	return table
+}
+
 func standIns() map[string]standIn {
 	const (
 		tolerant = "--assumeyes --setopt=installonly_limit=0 --setopt=*.skip_if_unavailable=1 "
 		cached   = "--setopt=metadata_expire=-1 --setopt=*.metadata_expire=-1 "
 		dnf5     = "dnf5 " + tolerant + "--setopt=install_weak_deps=0 --setopt=best=0 "
-		yum      = "yum " + tolerant + "--setopt=exit_on_lock=1 --color=never "
+		yum      = "yum " + tolerant + "--debuglevel=2 --setopt=exit_on_lock=1 --color=never "
 		microdnf = "microdnf --assumeyes --nobest --setopt=install_weak_deps=0 --setopt=*.skip_if_unavailable=1 "
 		row      = " x86_64 2-1 base 5 k\n"
 	)
 	return map[string]standIn{
 		"dnf5": {
 			refresh: dnf5 + "--refresh makecache", plan: dnf5 + cached + "install --downloadonly", install: dnf5 + "--cacheonly install",
-			listing:  "%s",
-			adds:     "Package Arch Version Repository Size\nInstalling:\n tool" + row + "\nTransaction Summary:\n Installing: 1 package",
+			listing: "%s",
+			adds: "Updating and loading repositories:\nRepositories loaded.\n" +
+				"Package Arch Version Repository Size\nInstalling:\n tool" + row + "\nTransaction Summary:\n Installing: 1 package",
 			upgrades: "Upgrading:\n lib" + row + "   replacing lib" + row + "Installing:\n tool" + row + "\nTransaction Summary:\n Upgrading: 1 package",
 			unknown:  "Failed to resolve the transaction:\nNo match for argument: tool", unknownExit: 1,
 			deadMirror: ">>> Curl error (7): Could not connect to server\nMetadata cache created.",
@@ -59,10 +68,11 @@ func standIns() map[string]standIn {
 		},
 		"microdnf": {
 			refresh: microdnf + "--refresh makecache", plan: microdnf + "--setopt=tsflags=test --setopt=keepcache=1 install", install: microdnf + "install",
-			listing:  "%s",
-			adds:     "Installing:\n tool-2-1.el9.x86_64 base 5 kB\nTransaction Summary:\n Upgrading: 0 packages",
-			upgrades: "Installing:\n tool-2-1.el9.x86_64 base 5 kB\nUpgrading:\n lib-2-1.el9.x86_64 base 5 kB\n  replacing lib-1-1.el9.x86_64\nTransaction Summary:",
-			unknown:  "error: No package matches 'tool'", unknownExit: 1,
+			listing: "%s",
+			adds:    filled("Installing:", " tool-2-1.el9.x86_64 base 5 kB") + "Transaction Summary:\n Upgrading: 0 packages",
+			upgrades: filled("Installing:", " tool-2-1.el9.x86_64 base 5 kB", "Upgrading:", " lib-2-1.el9.x86_64 base 5 kB",
+				"  replacing lib-1-1.el9.x86_64") + "Transaction Summary:",
+			unknown: "error: No package matches 'tool'", unknownExit: 1,
 			deadMirror: "Skipping refresh of base: cannot update repo 'base': Cannot download repomd.xml",
 			locked:     rpmLocked,
 		},
@@ -92,6 +102,8 @@ type answer struct {
 	command, output string
 	exit            int
 	installs        bool
+	// hangs makes it wait for a signal after its output.
+	hangs bool
 }
 
 // play installs "tool" through a program that gives these answers, and requires that it got these commands.
@@ -107,6 +119,9 @@ func (s standIn) play(t *testing.T, name string, answers ...answer) (installed [
 		script += fmt.Sprintf("%d) printf '%%s\\n' %s; ", i+1, lab.Quote(a.output))
 		if a.installs {
 			script += fmt.Sprintf("echo '"+s.listing+"' >>database; ", "tool")
+		}
+		if a.hangs {
+			script += "exec sleep 100; "
 		}
 		script += fmt.Sprintf("exit %d ;;\n", a.exit)
 	}
@@ -153,6 +168,20 @@ func TestCommandLinesOfManagersThatCannotRunHere(t *testing.T) {
 			_, reason, _ := s.play(t, name, answers...)
 			require.Equal(t, name+" would also upgrade, replace or remove lib, so nothing was installed", reason)
 		})
+		if name != "apk" {
+			t.Run(name+" brings no kernel", func(t *testing.T) {
+				answers := []answer{{command: plan.command, output: strings.Replace(s.adds, "tool", "kernel-core", 1)}}
+				if name == "dnf5" {
+					answers = append(answers, answer{command: s.plan + " --exclude=kernel-core tool", exit: 1})
+				}
+				_, reason, _ := s.play(t, name, answers...)
+				require.Contains(t, reason, "would also install a kernel (kernel-core)")
+			})
+			t.Run(name+" installs nothing unseen", func(t *testing.T) {
+				_, reason, _ := s.play(t, name, answer{command: plan.command, output: "Complete!"})
+				require.Contains(t, reason, "could not be read, so nothing was installed")
+			})
+		}
 		t.Run(name+" is not believed without the database", func(t *testing.T) {
 			answers := []answer{plan, {command: install.command, output: "Complete!"}}
 			if name == "apk" {
@@ -163,6 +192,23 @@ func TestCommandLinesOfManagersThatCannotRunHere(t *testing.T) {
 			require.Equal(t, name+": Complete!", reason)
 		})
 	}
+}
+
+func TestDnf5IsNotLeftWaitingForItsLock(t *testing.T) {
+	t.Parallel()
+	if !lab.InNode(t) {
+		return
+	}
+	const notice = "Waiting for a lock on the system repository. The following processes are currently accessing it:\n" +
+		"7\tdnf5 --setopt=proxy_password=secret upgrade\nUse the \"--skip-file-locks\" option to bypass the lock."
+	s := standIns()["dnf5"]
+	plan, install := answer{command: s.plan + " tool", output: s.adds}, s.install+" tool"
+
+	installed, reason, _ := s.play(t, "dnf5", plan, answer{command: install, output: notice, hangs: true}, plan, answer{command: install, installs: true})
+	require.Equal(t, words("tool"), installed, reason)
+
+	_, reason, _ = s.play(t, "dnf5", plan, answer{command: install, output: notice + "\nThe disk is full.", exit: 1})
+	require.Equal(t, "dnf5: The disk is full.", reason)
 }
 
 func TestNamesThatAManagerWouldMisreadNeverReachIt(t *testing.T) {

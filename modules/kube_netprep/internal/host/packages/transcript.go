@@ -28,6 +28,8 @@ type transaction struct {
 	added []string
 	// altered are installed packages that it would upgrade, downgrade, replace or remove.
 	altered []string
+	// unreadable says that it has work to do and that none was understood, so it may do anything.
+	unreadable bool
 }
 
 // kernelImage matches the packages that hold a kernel, and not those with its modules or headers.
@@ -63,6 +65,8 @@ func readZypper(output string) transaction {
 // readTable reads the table that yum and its descendants print: a heading for each kind of change, then a row for each package.
 func readTable(output string) transaction {
 	table, _, _ := strings.Cut(output, "Transaction Summary")
+	// dnf5 begins with this line, which looks like yum's heading for upgrades.
+	table = strings.ReplaceAll(table, "Updating and loading repositories:", "")
 	// microdnf gives the version with the name, and others add the architecture to a replaced package.
 	suffix := pattern(`(?:-[^-]+-[^-]+)?\.(?:noarch|x86_64(?:_v\d)?|i686|aarch64|ppc64le|s390x|riscv64)$`).compile()
 	bare := func(names []string) []string {
@@ -76,10 +80,12 @@ func readTable(output string) transaction {
 		return pattern(`^ ?(\S+)`).captures(strings.Join(sections, ""))
 	}
 	replaced := pattern(`^ +replacing +(\S+)`).captures(table)
-	return transaction{
+	planned := transaction{
 		added:   bare(rows("Installing")),
 		altered: bare(slices.Concat(rows("Upgrading|Updating|Downgrading|Reinstalling|Removing|Obsoleting"), replaced)),
 	}
+	planned.unreadable = len(planned.added)+len(planned.altered) == 0 && !pattern(`^Nothing to do`).matches(output)
+	return planned
 }
 
 // lastLines is the end of a manager's output on one line, without the passwords of mirrors and proxies.
