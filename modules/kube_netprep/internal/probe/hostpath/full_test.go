@@ -1,0 +1,5 @@
+//go:build full
+
+package hostpath
+
+func init() { seeds = 100 }

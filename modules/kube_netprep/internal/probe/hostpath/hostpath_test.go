@@ -1,0 +1,132 @@
+package hostpath
+
+import (
+	"fmt"
+	"net/netip"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/molecule/lab"
+)
+
+const forwardEverything = "sysctl -w net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1 net.bridge.bridge-nf-call-iptables=1 net.bridge.bridge-nf-call-ip6tables=1"
+
+var (
+	podsIPv4, podsIPv6 = netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd00:244::/56")
+	nodePorts          = []uint16{6443, 10250}
+)
+
+func dualStack(podLink string, bridged bool) node.HostPathTest {
+	return node.HostPathTest{
+		Stacks:    []node.PathStack{{Pods: podsIPv4, Node: netip.MustParseAddr(lab.NodeIPv4)}, {Pods: podsIPv6, Node: netip.MustParseAddr(lab.NodeIPv6)}},
+		NodePorts: nodePorts, PodLink: podLink, Bridged: bridged,
+	}
+}
+
+func sh(t *testing.T, script string) string {
+	t.Helper()
+	out, err := exec.Command("sh", "-ec", script).CombinedOutput()
+	require.NoError(t, err, "%s\n%s", script, out)
+	return string(out)
+}
+
+func mustRun(t *testing.T, test node.HostPathTest) node.HostPath {
+	t.Helper()
+	start := time.Now()
+	found, err := Run(test)
+	require.NoError(t, err)
+	t.Logf("%d losses in %s", len(found.Losses), time.Since(start))
+	return found
+}
+
+func TestRun(t *testing.T) {
+	if !lab.InNode(t, lab.With("tools")) {
+		return
+	}
+	sh(t, forwardEverything)
+	routed, bridged := dualStack("cali", false), dualStack("cni0", true)
+	appending := bridged
+	appending.PluginAppends = true
+	// under runs a subtest on a host with a fault, and mends the host afterwards.
+	under := func(name, fault, mend string, test node.HostPathTest, check func(*testing.T, node.HostPath)) {
+		t.Run(name, func(t *testing.T) {
+			sh(t, fault)
+			defer sh(t, "nft flush ruleset; "+mend)
+			const everything = "ip -o link; ip -o address show scope global; ip route show table all scope link; ip -6 route; ip neigh show nud permanent; nft list tables; ss -Htan"
+			before := sh(t, everything)
+			check(t, mustRun(t, test))
+			assert.Equal(t, before, sh(t, everything))
+		})
+	}
+	passes := func(t *testing.T, found node.HostPath) { assert.Equal(t, node.HostPath{}, found) }
+	onlyLoss := func(t *testing.T, found node.HostPath) node.Loss {
+		require.Len(t, found.Losses, 1)
+		return found.Losses[0]
+	}
+
+	under("routed pods", "", "", routed, passes)
+	under("bridged pods", "", "", bridged, passes)
+	under("strict reverse paths", "sysctl -w net.ipv4.conf.all.rp_filter=1", "sysctl -w net.ipv4.conf.all.rp_filter=0", routed, passes)
+	under("Docker's policy, which the plugin overrides", "iptables -P FORWARD DROP", "", appending, passes)
+	under("only the first packet of a connection is accepted", "iptables -A FORWARD -p tcp --tcp-flags SYN SYN -j ACCEPT; iptables -P FORWARD DROP", "", bridged,
+		func(t *testing.T, found node.HostPath) { assert.True(t, onlyLoss(t, found).Rule.IsPolicy()) })
+	under("a table behind Docker's policy", `iptables -P FORWARD DROP; nft -f - <<END
+table inet wall {
+	counter refused {}
+	set trusted { type ipv4_addr; flags interval; elements = { 10.0.0.0/9, 10.128.0.0/10, 172.16.0.0/12 } }
+	chain other { meta nfproto ipv4 counter name refused reject comment "last"; }
+	chain through { type filter hook forward priority 10; ct state vmap { established : accept, invalid : drop }; ip saddr @trusted accept; goto other; }
+}
+END`, "", appending, func(t *testing.T, found node.HostPath) {
+		loss := onlyLoss(t, found)
+		assert.Empty(t, loss.Doubt)
+		assert.Regexp(t, `"last" # handle `+fmt.Sprint(loss.Rule.Handle)+`\n`, sh(t, loss.Rule.ListCommand()))
+		sh(t, "nft add element inet wall trusted { 10.244.0.0/16 }")
+		passes(t, mustRun(t, appending))
+	})
+	under("neighbour discovery", "ip6tables -A INPUT -p ipv6-icmp -j DROP", "", routed, func(t *testing.T, found node.HostPath) {
+		require.Len(t, found.Losses, 4)
+		for _, loss := range found.Losses {
+			assert.True(t, loss.Discovery)
+			assert.Equal(t, "rule 1 (drop) in chain INPUT of ip6tables table filter", loss.Rule.String())
+		}
+	})
+	under("a legacy rule", "iptables-legacy -A FORWARD -j REJECT; iptables-legacy -P FORWARD DROP", "iptables-legacy -F", appending, func(t *testing.T, found node.HostPath) {
+		loss := onlyLoss(t, found)
+		assert.Empty(t, loss.Doubt)
+		require.Len(t, loss.Suspects, 1)
+		assert.Equal(t, "chain FORWARD of iptables-legacy table filter", loss.Suspects[0].String())
+	})
+	under("a legacy policy", "iptables-legacy -P FORWARD DROP", "iptables-legacy -P FORWARD ACCEPT", appending, func(t *testing.T, found node.HostPath) {
+		assert.Contains(t, onlyLoss(t, found).Doubt, "the plugin will accept")
+	})
+	under("replies from the node's address take another table", "ip route add default via 192.0.2.1 table 7; ip rule add from 192.0.2.10 table 7", "ip rule del table 7", bridged,
+		func(t *testing.T, found node.HostPath) {
+			require.Len(t, found.Losses, len(nodePorts))
+			loss := found.Losses[0]
+			assert.Equal(t, &node.Detour{From: loss.To.Addr(), To: loss.From, Table: 7, Link: "eth0"}, loss.Detour)
+		})
+	under("a bridge left from an earlier cluster", "ip link add cni0 type bridge; ip address add 10.244.0.202/24 dev cni0", "ip link del cni0", bridged,
+		func(t *testing.T, found node.HostPath) { assert.Equal(t, node.HostPath{PodLinkTaken: true}, found) })
+
+	t.Run("another program has the port", func(t *testing.T) {
+		serve(t, netip.MustParseAddrPort("[::]:6443"))
+		passes(t, mustRun(t, routed))
+	})
+	t.Run("an address that the host lacks is not called", func(t *testing.T) {
+		elsewhere := dualStack("cali", false)
+		elsewhere.Stacks[0].Node = netip.MustParseAddr(lab.OutsideIPv4)
+		sh(t, "iptables -A FORWARD -o eth0")
+		passes(t, mustRun(t, elsewhere))
+		assert.Contains(t, sh(t, "iptables -vS FORWARD"), "-o eth0 -c 0 0")
+	})
+	t.Run("a subnet that is too small", func(t *testing.T) {
+		_, err := Run(node.HostPathTest{Stacks: []node.PathStack{{Pods: netip.MustParsePrefix("10.244.0.0/31")}}})
+		assert.ErrorContains(t, err, "10.244.0.0/31 has no three addresses")
+	})
+}

@@ -1,0 +1,109 @@
+package hostpath
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"kube_netprep/modules/kube_netprep/internal/host/netfilter/ruleset"
+	"kube_netprep/modules/kube_netprep/internal/host/netns"
+	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/words"
+)
+
+// openedByPlugins reports whether it is the one chain to which plugins add an accept.
+func openedByPlugins(chain node.FilterChain) bool {
+	return chain.OfIPTables() && chain.Table == "filter" && chain.Hook == node.Forward
+}
+
+// allowForPlugin returns the loss as it will be once the plugin has added its rules, and whether there will be one.
+func allowForPlugin(test node.HostPathTest, loss node.Loss) (node.Loss, bool) {
+	if loss.Leg != node.PodToPod || !test.PluginAppends && !test.PluginInserts {
+		return loss, true
+	}
+	if loss.Rule == nil {
+		// A policy never answers, so a refusal is that of a rule.
+		if i := slices.IndexFunc(loss.Suspects, func(c node.FilterChain) bool {
+			return openedByPlugins(c) && (test.PluginInserts || c.DropPolicy && loss.Symptom == "")
+		}); i >= 0 {
+			loss.Doubt = "the plugin will accept pod traffic in " + loss.Suspects[i].String() + " by itself, which may be all that is needed"
+		}
+		return loss, true
+	}
+	if !openedByPlugins(loss.Rule.Base) || !test.PluginInserts && !loss.Rule.IsPolicy() {
+		return loss, true
+	}
+
+	later, err := lossBeyond(test, loss)
+	if err != nil {
+		loss.Doubt = fmt.Sprintf("the plugin will accept pod traffic there by itself, and the chains after it could not be tested: %v", err)
+		return loss, true
+	}
+	if later == nil {
+		return loss, false
+	}
+	return *later, true
+}
+
+// lossBeyond tests the chains that the packet would have met next. No table of ours can carry a packet past another's
+// drop, and we edit nobody's rules. So a throwaway namespace stands in for the host, with a copy of the other tables.
+func lossBeyond(test node.HostPathTest, loss node.Loss) (later *node.Loss, err error) {
+	path := ruleset.Path{IPv6: loss.From.Is6(), Hooks: []node.Hook{node.Forward, node.Postrouting}}
+	if legacy := slices.DeleteFunc(ruleset.RefusingLegacy(path), openedByPlugins); len(legacy) > 0 {
+		return nil, fmt.Errorf("%s cannot be traced", words.AFew(legacy))
+	}
+	rules, err := ruleset.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer rules.Close()
+	chains, err := rules.Refusing(path)
+	if chains = slices.DeleteFunc(chains, openedByPlugins); err != nil || len(chains) == 0 {
+		return nil, err
+	}
+	tables, err := rules.Copy(chains)
+	if err != nil {
+		return nil, err
+	}
+
+	test.Stacks = slices.DeleteFunc(slices.Clone(test.Stacks), func(s node.PathStack) bool { return !s.Pods.Contains(loss.From) })
+	var losses []node.Loss
+	if err := netns.Run(func() (err error) {
+		losses, err = rehearse(test, tables)
+		return err
+	}); err != nil || len(losses) == 0 {
+		return nil, err
+	}
+	taker := losses[0].Rule
+	if taker == nil || losses[0].Discovery {
+		return nil, errors.New("a copy of them lost the packet in no rule")
+	}
+	// The copy has the same rules in the same order, under other handles.
+	if originals, err := rules.Rules(taker.Chain); err == nil && taker.Position > 0 && taker.Position <= len(originals) {
+		taker.Handle = originals[taker.Position-1].Handle
+	}
+	return &losses[0], nil
+}
+
+// rehearse runs inside the stand-in, and tries the way from pod to pod.
+func rehearse(test node.HostPathTest, tables ruleset.Copy) ([]node.Loss, error) {
+	forwarding := "ipv4/ip_forward"
+	if test.Stacks[0].Pods.Addr().Is6() {
+		forwarding = "ipv6/conf/all/forwarding"
+	}
+	if err := errors.Join(tables.Install(), setSysctl(forwarding, "1")); err != nil {
+		return nil, err
+	}
+	// A rule may name one of the host's interfaces by its index, which no pod's must have here.
+	const unusedIndex = 1 << 30
+	pods, err := attach(test, unusedIndex)
+	defer pods.remove()
+	if err != nil {
+		return nil, err
+	}
+	connections, err := pods.connections(nil)
+	if err != nil {
+		return nil, err
+	}
+	return pods.losses(connections[:1]), nil
+}
