@@ -94,6 +94,8 @@ type Network struct {
 	Links []Link
 	// Routes are those of the main table that lead somewhere, without default routes.
 	Routes []Route
+	// Routing has the rules, and the routes of every table.
+	Routing Routing
 	// Uplinks have an IPv4 default route.
 	Uplinks []string
 	// AdvertisedLinks have an IPv6 default route that was learned from a router advertisement.
@@ -110,6 +112,8 @@ type Link struct {
 	// Type is netlink's word, such as "device", "veth", "bridge" or "dummy".
 	Type      string
 	Addresses []netip.Prefix
+	// Tunnel is zero unless the Type is vxlan or geneve.
+	Tunnel TunnelEnd
 }
 
 // Route is a network that the host reaches over a link.

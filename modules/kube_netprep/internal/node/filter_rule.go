@@ -98,3 +98,11 @@ func (r FilterRule) ListCommand() string {
 	}
 	return r.Chain.ListCommand()
 }
+
+// NativeRule is a rule that was written with nft into one of iptables' tables, and that iptables cannot read.
+type NativeRule struct {
+	Chain  FilterChain
+	Handle uint64
+	// Expression is the first part of it that iptables does not know, such as "ct" or "reject".
+	Expression string
+}

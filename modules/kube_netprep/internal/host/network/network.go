@@ -37,6 +37,8 @@ func read(network *node.Network) error {
 	addresses, errAddresses := whole("addresses", func() ([]netlink.Addr, error) { return handle.AddrList(nil, netlink.FAMILY_ALL) })
 	hops4, err4 := whole("IPv4 routes", func() ([]hop, error) { return listHops(handle, netlink.FAMILY_V4) })
 	hops6, err6 := whole("IPv6 routes", func() ([]hop, error) { return listHops(handle, netlink.FAMILY_V6) })
+	var errRules error
+	network.Routing.Rules, errRules = whole("routing rules", listRules)
 
 	byLink := map[int][]netip.Prefix{}
 	for _, address := range addresses {
@@ -48,10 +50,14 @@ func read(network *node.Network) error {
 	for _, link := range links {
 		attributes := link.Attrs()
 		names[attributes.Index] = attributes.Name
-		network.Links = append(network.Links, node.Link{Name: attributes.Name, Type: link.Type(), Addresses: byLink[attributes.Index]})
+		network.Links = append(network.Links, node.Link{Name: attributes.Name, Type: link.Type(), Addresses: byLink[attributes.Index], Tunnel: tunnelEnd(link)})
 	}
 	for _, h := range slices.Concat(hops4, hops6) {
-		switch name := names[h.link]; {
+		name := names[h.link]
+		route := node.TableRoute{Table: h.table, Destination: h.destination, Metric: h.metric, Kind: routeKinds[h.kind], Link: name}
+		network.Routing.Routes = append(network.Routing.Routes, route)
+		switch {
+		case h.link == 0 || h.kind != unix.RTN_UNICAST || h.table != node.MainTable && !h.advertised:
 		case h.destination.Bits() > 0:
 			network.Routes = append(network.Routes, node.Route{Destination: h.destination, Link: name, Gateway: h.gateway})
 		case h.advertised:
@@ -60,7 +66,17 @@ func read(network *node.Network) error {
 			network.Uplinks = addName(network.Uplinks, name)
 		}
 	}
-	return cmp.Or(errLinks, errAddresses, err4, err6)
+	return cmp.Or(errLinks, errAddresses, err4, err6, errRules)
+}
+
+func tunnelEnd(link netlink.Link) node.TunnelEnd {
+	switch tunnel := link.(type) {
+	case *netlink.Vxlan:
+		return node.TunnelEnd{Port: uint16(tunnel.Port), ID: uint32(tunnel.VxlanId), External: tunnel.FlowBased}
+	case *netlink.Geneve:
+		return node.TunnelEnd{Port: tunnel.Dport, ID: tunnel.ID, External: tunnel.FlowBased}
+	}
+	return node.TunnelEnd{}
 }
 
 // whole repeats a listing that a change in the kernel interrupted, since such a one may lack entries.
@@ -80,28 +96,38 @@ func whole[T any](what string, list func() ([]T, error)) (items []T, err error) 
 
 // hop is one way to a destination. It is far smaller than the library's route, which matters on a router.
 type hop struct {
-	destination netip.Prefix
-	link        int
-	gateway     bool
+	destination   netip.Prefix
+	link          int
+	table, metric uint32
+	kind          uint8
+	gateway       bool
 	// advertised marks a default route that was learned from a router advertisement.
 	advertised bool
 }
 
-// listHops returns the routes of the main table that lead somewhere, and the advertised default routes of every table.
+// routeKinds leaves out the routes for broadcast and multicast.
+var routeKinds = map[uint8]node.RouteKind{
+	unix.RTN_UNICAST: node.Unicast, unix.RTN_LOCAL: node.Local, unix.RTN_THROW: node.Throw,
+	unix.RTN_BLACKHOLE: "blackhole", unix.RTN_UNREACHABLE: "unreachable", unix.RTN_PROHIBIT: "prohibit",
+}
+
+// listHops returns the routes of every table.
 func listHops(handle *netlink.Handle, family int) ([]hop, error) {
 	var hops []hop
 	everyTable := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
 	err := handle.RouteListFilteredIter(family, everyTable, netlink.RT_FILTER_TABLE, func(route netlink.Route) bool {
-		destination := prefixOf(route.Dst)
-		advertised := family == netlink.FAMILY_V6 && route.Protocol == unix.RTPROT_RA && destination.Bits() == 0
-		if !destination.IsValid() || route.Type != unix.RTN_UNICAST || route.Table != unix.RT_TABLE_MAIN && !advertised {
+		h := hop{destination: prefixOf(route.Dst), table: uint32(route.Table), metric: uint32(route.Priority), kind: uint8(route.Type)}
+		h.advertised = family == netlink.FAMILY_V6 && route.Protocol == unix.RTPROT_RA && h.destination.Bits() == 0
+		if !h.destination.IsValid() || routeKinds[h.kind] == "" {
 			return true
 		}
-		if route.LinkIndex != 0 {
-			hops = append(hops, hop{destination, route.LinkIndex, route.Gw != nil || route.Via != nil, advertised})
+		if len(route.MultiPath) == 0 {
+			h.link, h.gateway = route.LinkIndex, route.Gw != nil || route.Via != nil
+			hops = append(hops, h)
 		}
 		for _, next := range route.MultiPath {
-			hops = append(hops, hop{destination, next.LinkIndex, next.Gw != nil || next.Via != nil, advertised})
+			h.link, h.gateway = next.LinkIndex, next.Gw != nil || next.Via != nil
+			hops = append(hops, h)
 		}
 		return true
 	})

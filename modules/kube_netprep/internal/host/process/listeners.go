@@ -18,21 +18,21 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
-// Listener is a TCP socket that accepts connections.
+// Listener is a socket that holds a port.
 type Listener struct {
 	Address netip.AddrPort
 	Inode   string
 }
 
-// Listeners yields those of this network namespace. A socket query over netlink would load modules.
+// Listeners yields the TCP sockets that accept connections in this network namespace. A socket query over netlink would load modules.
 func Listeners(r hostfs.Root) iter.Seq[Listener] {
 	return func(yield func(Listener) bool) {
 		// Go programs listen on both families with one IPv6 socket, so a search mostly ends in that table.
-		_ = readListeners(r, ownNetwork+"/tcp6", yield) && readListeners(r, ownNetwork+"/tcp", yield)
+		_ = readListeners(r, "tcp6", yield) && readListeners(r, "tcp", yield)
 	}
 }
 
-// readListeners stops at the first connection, since the kernel prints the listeners before them.
+// readListeners stops at the first TCP connection, since the kernel prints the listeners before them.
 // It reports whether yield wants more.
 func readListeners(r hostfs.Root, table string, yield func(Listener) bool) bool {
 	const (
@@ -40,7 +40,7 @@ func readListeners(r hostfs.Root, table string, yield func(Listener) bool) bool 
 		// Reading further ahead would make the kernel search its whole table of connections.
 		aboutOneLine = 256
 	)
-	file, err := os.Open(r.Path(table))
+	file, err := os.Open(r.Path(ownNetwork + "/" + table))
 	if err != nil {
 		return true
 	}
@@ -51,7 +51,7 @@ func readListeners(r hostfs.Root, table string, yield func(Listener) bool) bool 
 	lines.Scan() // The heading.
 	for lines.Scan() {
 		fields := strings.Fields(lines.Text())
-		if len(fields) < 10 || fields[3] != listening {
+		if len(fields) < 10 || fields[3] != listening && strings.HasPrefix(table, "tcp") {
 			break
 		}
 		if address, ok := parseSocketAddress(fields[1]); ok && !yield(Listener{address, fields[9]}) {
@@ -92,24 +92,47 @@ func SurelyFree(port int) bool {
 	return errors.Join(err, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)) == nil && unix.Bind(fd, everywhere) == nil
 }
 
-// PortOwner returns nil when nothing listens on the port. It looks at the likely owners first.
+// PortOwner returns nil when nothing listens on the TCP port. It looks at the likely owners first.
 func PortOwner(r hostfs.Root, port uint16, likely []node.Process) *node.Process {
 	for socket := range Listeners(r) {
-		if socket.Address.Port() != port {
-			continue
+		if socket.Address.Port() == port {
+			return new(owner(r, socket, likely))
 		}
-		for _, process := range likely {
-			if holds(r, process.PID, socket) {
-				return &process
-			}
-		}
-		// The last first: systemd keeps a copy of each socket that it opened for a service.
-		for _, pid := range slices.Backward(userPIDs(r)) {
-			if holds(r, pid, socket) {
-				return &node.Process{PID: pid, Name: processName(r, pid)}
-			}
-		}
-		return &node.Process{}
 	}
 	return nil
+}
+
+// Holders lists the sockets that hold any of the TCP or UDP ports, with their owners.
+func Holders(r hostfs.Root, tcp, udp []uint16, likely []node.Process) (holders []node.Listener) {
+	note := func(protocol node.Protocol, ports []uint16) func(Listener) bool {
+		return func(socket Listener) bool {
+			if slices.Contains(ports, socket.Address.Port()) {
+				holders = append(holders, node.Listener{Protocol: protocol, Address: socket.Address, Owner: owner(r, socket, likely)})
+			}
+			return true
+		}
+	}
+	if slices.ContainsFunc(tcp, func(port uint16) bool { return !SurelyFree(int(port)) }) {
+		Listeners(r)(note(node.TCP, tcp))
+	}
+	if len(udp) > 0 {
+		readListeners(r, "udp6", note(node.UDP, udp))
+		readListeners(r, "udp", note(node.UDP, udp))
+	}
+	return holders
+}
+
+func owner(r hostfs.Root, socket Listener, likely []node.Process) node.Process {
+	for _, process := range likely {
+		if holds(r, process.PID, socket) {
+			return process
+		}
+	}
+	// The last first: systemd keeps a copy of each socket that it opened for a service.
+	for _, pid := range slices.Backward(userPIDs(r)) {
+		if holds(r, pid, socket) {
+			return node.Process{PID: pid, Name: processName(r, pid)}
+		}
+	}
+	return node.Process{}
 }

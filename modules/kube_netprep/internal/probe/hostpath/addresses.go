@@ -3,6 +3,7 @@ package hostpath
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"os"
@@ -30,10 +31,11 @@ type stack struct {
 }
 
 func chooseAddresses(wanted node.PathStack, bridged bool) (s stack, err error) {
-	// The first addresses are the likeliest to have routes left from an earlier cluster.
+	// The first addresses are the likeliest to have routes left from an earlier cluster. Each test takes others, so
+	// that connection tracking does not take its packets for those of the test before.
 	address := wanted.Pods.Masked().Addr()
 	if address.BitLen()-wanted.Pods.Bits() >= 8 {
-		for range 200 {
+		for range 64 + rand.IntN(180) {
 			address = address.Next()
 		}
 	}

@@ -146,6 +146,10 @@ func connectAll(connections []*connection, patience time.Duration, hopeless func
 			}
 		}
 	}
+	return failedOf(connections)
+}
+
+func failedOf(connections []*connection) []*connection {
 	return slices.DeleteFunc(slices.Clone(connections), func(c *connection) bool { return c.worked })
 }
 

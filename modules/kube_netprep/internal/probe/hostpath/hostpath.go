@@ -38,16 +38,16 @@ func Run(test node.HostPathTest) (node.HostPath, error) {
 		return node.HostPath{}, err
 	}
 	found := node.HostPath{PodLinkTaken: pods.renamed}
-	for _, loss := range pods.losses(connections) {
-		if loss, stays := allowForPlugin(test, loss); stays {
+	for _, c := range pods.failures(connections) {
+		if loss, stays := allowForPlugin(test, c); stays {
 			found.Losses = append(found.Losses, loss)
 		}
 	}
 	return found, nil
 }
 
-// losses makes the connections, and explains those that fail.
-func (n *podNetwork) losses(connections []*connection) (losses []node.Loss) {
+// failures makes the connections, and returns those that fail with their losses explained.
+func (n *podNetwork) failures(connections []*connection) []*connection {
 	var routed []*connection
 	for _, c := range connections {
 		if c.loss.Detour = c.detour(); c.loss.Detour == nil {
@@ -57,12 +57,7 @@ func (n *podNetwork) losses(connections []*connection) (losses []node.Loss) {
 	if failed := connectAll(routed, firstPatience, nil); len(failed) > 0 {
 		n.explain(failed)
 	}
-	for _, c := range connections {
-		if !c.worked {
-			losses = append(losses, c.loss)
-		}
-	}
-	return losses
+	return failedOf(connections)
 }
 
 func (n *podNetwork) explain(failed []*connection) {

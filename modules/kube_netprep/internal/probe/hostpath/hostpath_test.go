@@ -75,6 +75,12 @@ func TestRun(t *testing.T) {
 	under("Docker's policy, which the plugin overrides", "iptables -P FORWARD DROP", "", appending, passes)
 	under("only the first packet of a connection is accepted", "iptables -A FORWARD -p tcp --tcp-flags SYN SYN -j ACCEPT; iptables -P FORWARD DROP", "", bridged,
 		func(t *testing.T, found node.HostPath) { assert.True(t, onlyLoss(t, found).Rule.IsPolicy()) })
+	under("the answer is rejected before the plugin's rule", "iptables -P FORWARD DROP; iptables -A FORWARD -m conntrack --ctstate ESTABLISHED -j REJECT", "", appending,
+		func(t *testing.T, found node.HostPath) {
+			assert.Equal(t, "rule 1 (reject) in chain FORWARD of iptables table filter", onlyLoss(t, found).Rule.String())
+		})
+	under("Docker's policy in a table that cannot be copied",
+		"ipset create banned hash:ip; iptables -P FORWARD DROP; iptables -A FORWARD -m set --match-set banned src -j DROP", "", appending, passes)
 	under("a table behind Docker's policy", `iptables -P FORWARD DROP; nft -f - <<END
 table inet wall {
 	counter refused {}
@@ -111,7 +117,7 @@ END`, "", appending, func(t *testing.T, found node.HostPath) {
 			loss := found.Losses[0]
 			assert.Equal(t, &node.Detour{From: loss.To.Addr(), To: loss.From, Table: 7, Link: "eth0"}, loss.Detour)
 		})
-	under("a bridge left from an earlier cluster", "ip link add cni0 type bridge; ip address add 10.244.0.202/24 dev cni0", "ip link del cni0", bridged,
+	under("a bridge left from an earlier cluster", "ip link add cni0 type bridge; ip address add 10.244.0.1/24 dev cni0", "ip link del cni0", bridged,
 		func(t *testing.T, found node.HostPath) { assert.Equal(t, node.HostPath{PodLinkTaken: true}, found) })
 
 	t.Run("another program has the port", func(t *testing.T) {

@@ -17,14 +17,14 @@ func openedByPlugins(chain node.FilterChain) bool {
 }
 
 // allowForPlugin returns the loss as it will be once the plugin has added its rules, and whether there will be one.
-func allowForPlugin(test node.HostPathTest, loss node.Loss) (node.Loss, bool) {
+func allowForPlugin(test node.HostPathTest, failed *connection) (node.Loss, bool) {
+	loss := failed.loss
 	if loss.Leg != node.PodToPod || !test.PluginAppends && !test.PluginInserts {
 		return loss, true
 	}
 	if loss.Rule == nil {
-		// A policy never answers, so a refusal is that of a rule.
 		if i := slices.IndexFunc(loss.Suspects, func(c node.FilterChain) bool {
-			return openedByPlugins(c) && (test.PluginInserts || c.DropPolicy && loss.Symptom == "")
+			return openedByPlugins(c) && (test.PluginInserts || c.DropPolicy && mayReachPolicy(failed, c))
 		}); i >= 0 {
 			loss.Doubt = "the plugin will accept pod traffic in " + loss.Suspects[i].String() + " by itself, which may be all that is needed"
 		}
@@ -45,9 +45,17 @@ func allowForPlugin(test node.HostPathTest, loss node.Loss) (node.Loss, bool) {
 	return *later, true
 }
 
-// lossBeyond tests the chains that the packet would have met next. No table of ours can carry a packet past another's
-// drop, and we edit nobody's rules. So a throwaway namespace stands in for the host, with a copy of the other tables.
-func lossBeyond(test node.HostPathTest, loss node.Loss) (later *node.Loss, err error) {
+// mayReachPolicy tries the connection once more, and watches the counter of the chain's policy.
+func mayReachPolicy(c *connection, chain node.FilterChain) bool {
+	before, counted := ruleset.PolicyPackets(chain)
+	connectAll([]*connection{c}, firstPatience, nil)
+	after, _ := ruleset.PolicyPackets(chain)
+	return !counted || after != before
+}
+
+// lossBeyond tests what the connection would meet once the plugin has let it go on. No table of ours can carry a packet
+// past another's drop, and we edit nobody's rules. So a throwaway namespace stands in for the host, with a copy of them.
+func lossBeyond(test node.HostPathTest, loss node.Loss) (*node.Loss, error) {
 	path := ruleset.Path{IPv6: loss.From.Is6(), Hooks: []node.Hook{node.Forward, node.Postrouting}}
 	if legacy := slices.DeleteFunc(ruleset.RefusingLegacy(path), openedByPlugins); len(legacy) > 0 {
 		return nil, fmt.Errorf("%s cannot be traced", words.AFew(legacy))
@@ -58,35 +66,52 @@ func lossBeyond(test node.HostPathTest, loss node.Loss) (later *node.Loss, err e
 	}
 	defer rules.Close()
 	chains, err := rules.Refusing(path)
-	if chains = slices.DeleteFunc(chains, openedByPlugins); err != nil || len(chains) == 0 {
+	if err != nil {
 		return nil, err
 	}
+	test.Stacks = slices.DeleteFunc(slices.Clone(test.Stacks), func(s node.PathStack) bool { return !s.Pods.Contains(loss.From) })
+	if !test.PluginInserts {
+		// A rule before the plugin's may yet take the answer. That is so rare that a table which cannot be copied, such as
+		// one that uses an ipset, is no cause for doubt: the first packet has passed all its rules.
+		if later, err := lossInCopy(test, rules, chains, loss.Rule.Base); err == nil {
+			return later, nil
+		}
+	}
+	if chains = slices.DeleteFunc(chains, openedByPlugins); len(chains) == 0 {
+		return nil, nil
+	}
+	return lossInCopy(test, rules, chains)
+}
+
+// lossInCopy tries the way from pod to pod under the tables of the chains. The opened chains accept what no rule takes.
+func lossInCopy(test node.HostPathTest, rules *ruleset.Reader, chains []node.FilterChain, opened ...node.FilterChain) (*node.Loss, error) {
 	tables, err := rules.Copy(chains)
 	if err != nil {
 		return nil, err
 	}
-
-	test.Stacks = slices.DeleteFunc(slices.Clone(test.Stacks), func(s node.PathStack) bool { return !s.Pods.Contains(loss.From) })
-	var losses []node.Loss
+	for _, chain := range opened {
+		tables = tables.Accepting(chain)
+	}
+	var loss *node.Loss
 	if err := netns.Run(func() (err error) {
-		losses, err = rehearse(test, tables)
+		loss, err = rehearse(test, tables)
 		return err
-	}); err != nil || len(losses) == 0 {
+	}); err != nil || loss == nil {
 		return nil, err
 	}
-	taker := losses[0].Rule
-	if taker == nil || losses[0].Discovery {
+	taker := loss.Rule
+	if taker == nil || loss.Discovery {
 		return nil, errors.New("a copy of them lost the packet in no rule")
 	}
 	// The copy has the same rules in the same order, under other handles.
 	if originals, err := rules.Rules(taker.Chain); err == nil && taker.Position > 0 && taker.Position <= len(originals) {
 		taker.Handle = originals[taker.Position-1].Handle
 	}
-	return &losses[0], nil
+	return loss, nil
 }
 
 // rehearse runs inside the stand-in, and tries the way from pod to pod.
-func rehearse(test node.HostPathTest, tables ruleset.Copy) ([]node.Loss, error) {
+func rehearse(test node.HostPathTest, tables ruleset.Copy) (*node.Loss, error) {
 	forwarding := "ipv4/ip_forward"
 	if test.Stacks[0].Pods.Addr().Is6() {
 		forwarding = "ipv6/conf/all/forwarding"
@@ -105,5 +130,8 @@ func rehearse(test node.HostPathTest, tables ruleset.Copy) ([]node.Loss, error) 
 	if err != nil {
 		return nil, err
 	}
-	return pods.losses(connections[:1]), nil
+	if failed := pods.failures(connections[:1]); len(failed) > 0 {
+		return &failed[0].loss, nil
+	}
+	return nil, nil
 }

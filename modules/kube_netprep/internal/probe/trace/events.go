@@ -86,7 +86,7 @@ func (t *Tracer) note(family uint8, event nfnl.Attributes) {
 		verdict = event.Get(unix.NFTA_TRACE_POLICY)
 	case unix.NFT_TRACETYPE_RULE:
 		verdict = event.Get(unix.NFTA_TRACE_VERDICT).Get(unix.NFTA_VERDICT_CODE)
-		at.handle = ruleset.Handle(event.Get(unix.NFTA_TRACE_RULE_HANDLE))
+		at.handle = ruleset.Number64(event.Get(unix.NFTA_TRACE_RULE_HANDLE))
 	}
 	// The upper bits hold the number of a queue.
 	code := uint8(verdict.Number())

@@ -33,6 +33,20 @@ func (r *Reader) Copy(chains []node.FilterChain) (tables Copy, err error) {
 	return tables, nil
 }
 
+// Accepting returns the copy with the policy of one of its chains set to accept.
+func (c Copy) Accepting(chain node.FilterChain) Copy {
+	const accept = 1
+	which := nfnl.Attributes{}.WithText(unix.NFTA_CHAIN_TABLE, chain.Table).WithText(unix.NFTA_CHAIN_NAME, chain.Name)
+	c = slices.Clone(c)
+	for i, m := range c {
+		if m.Command == unix.NFT_MSG_NEWCHAIN && m.Family == families[chain.Family] && bytes.HasPrefix(m.Attributes, which) {
+			c[i].Attributes = only(m.Attributes, unix.NFTA_CHAIN_TABLE, unix.NFTA_CHAIN_NAME, unix.NFTA_CHAIN_HOOK, unix.NFTA_CHAIN_TYPE).
+				WithNumber(unix.NFTA_CHAIN_POLICY, accept)
+		}
+	}
+	return c
+}
+
 // Install makes the tables in the network namespace of the calling thread, which must be a throwaway one.
 func (c Copy) Install() error {
 	conn, err := nfnl.Open()

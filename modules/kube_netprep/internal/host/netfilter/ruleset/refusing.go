@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
+	"kube_netprep/modules/kube_netprep/internal/host/netfilter/nfnl"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/xtables"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
@@ -66,6 +69,28 @@ func RefusingLegacy(path Path) []node.FilterChain {
 		table.Close()
 	}
 	return chains
+}
+
+// PolicyPackets is how many packets have reached the policy of a built-in chain of iptables, if that is counted.
+func PolicyPackets(chain node.FilterChain) (packets uint64, counted bool) {
+	if strings.HasSuffix(chain.Program, "-legacy") {
+		table, err := Path{IPv6: chain.Family == "ip6"}.family().Read(chain.Table)
+		if err != nil {
+			return 0, false
+		}
+		defer table.Close()
+		i := slices.IndexFunc(table.Chains, func(c xtables.Chain) bool { return c.Name == chain.Name })
+		return table.PolicyPackets(table.Chains[max(i, 0)]), i >= 0
+	}
+	r, err := Open()
+	if err != nil {
+		return 0, false
+	}
+	defer r.Close()
+	answer, _ := r.conn.Ask(nfnl.NFTables(unix.NFT_MSG_GETCHAIN, families[chain.Family],
+		nfnl.Attributes{}.WithText(unix.NFTA_CHAIN_TABLE, chain.Table).WithText(unix.NFTA_CHAIN_NAME, chain.Name)))
+	counter := answer.Get(unix.NFTA_CHAIN_COUNTERS).Get(unix.NFTA_COUNTER_PACKETS)
+	return Number64(counter), counter != nil
 }
 
 // legacyTables lists those that exist. Reading any other would create it.

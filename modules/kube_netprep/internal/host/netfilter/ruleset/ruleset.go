@@ -120,6 +120,8 @@ type Rule struct {
 	Jump string
 	// Mapped says that it takes its verdict from a map.
 	Mapped bool
+	// Native is the first of its expressions that iptables cannot read.
+	Native string
 }
 
 // Rules lists the rules of a chain in order.
@@ -130,8 +132,8 @@ func (r *Reader) Rules(chain node.FilterChain) ([]Rule, error) {
 	})
 }
 
-// Handle reads the value of an attribute that holds a handle. A missing one is 0.
-func Handle(value nfnl.Attributes) uint64 {
+// Number64 reads a value as a 64-bit number in network byte order. A missing one is 0.
+func Number64(value nfnl.Attributes) uint64 {
 	if len(value) != 8 {
 		return 0
 	}
@@ -139,12 +141,15 @@ func Handle(value nfnl.Attributes) uint64 {
 }
 
 func parseRule(attributes nfnl.Attributes) Rule {
-	rule := Rule{Handle: Handle(attributes.Get(unix.NFTA_RULE_HANDLE))}
+	rule := Rule{Handle: Number64(attributes.Get(unix.NFTA_RULE_HANDLE))}
 	// The library slices before it checks a length, and other programs store anything here.
 	rule.Comment, _ = userdata.GetString(slices.Grow(attributes.Get(unix.NFTA_RULE_USERDATA), math.MaxUint8), userdata.TypeComment)
 	for _, expression := range attributes.Get(unix.NFTA_RULE_EXPRESSIONS).All() {
-		data := expression.Get(unix.NFTA_EXPR_DATA)
-		switch name := expression.Get(unix.NFTA_EXPR_NAME).Text(); name {
+		name, data := expression.Get(unix.NFTA_EXPR_NAME).Text(), expression.Get(unix.NFTA_EXPR_DATA)
+		if rule.Native == "" && !knownToIPTables(name, data) {
+			rule.Native = name
+		}
+		switch name {
 		case "reject", "queue":
 			rule.Verdict = name
 		case "target":
