@@ -23,7 +23,7 @@ func TestAChrootIsRefusedUnlessItIsAnImage(t *testing.T) {
 	args := lab.Args{"kube_proxy_mode": "ipvs", "kube_network_plugin": "flannel", "manage_packages": false}
 
 	r := h.Apply(args, "chroot", "/tmp/image")
-	require.Equal(t, []string{"in_chroot"}, r.Codes("error"), "the builder's kernel has no IPVS, which is beside the point: %s", r.Raw)
+	require.Equal(t, []string{"in_chroot"}, r.Codes("error"), "what the builder's kernel lacks is beside the point: %s", r.Raw)
 	assert.Contains(t, r.Finding("in_chroot").Fix, "live: false")
 	assert.False(t, r.Changed)
 

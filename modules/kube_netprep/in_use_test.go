@@ -18,7 +18,9 @@ func inUseListen(t *testing.T, h *lab.Host, program, port, body string) (stop fu
 	h.Sh("ln -sf /usr/bin/socat /tmp/" + program)
 	owner := "ss -Hltnp 'sport = :" + port + "' | grep -o 'pid=[0-9]*'"
 	neighbourStart(t, h, "/tmp/"+program+" TCP-LISTEN:"+port+",fork,reuseaddr EXEC:/tmp/answer-"+port, owner)
-	return func() { h.Sh("eval $(" + owner + "); kill $pid; while [ -e /proc/$pid/net/dev ]; do sleep 0.01; done") }
+	return func() {
+		h.Sh("eval $(" + owner + "); kill $pid; export pid; " + lab.Until("[ ! -e /proc/$pid/net/dev ]"))
+	}
 }
 
 func TestWhoHoldsTheKubeletPort(t *testing.T) {

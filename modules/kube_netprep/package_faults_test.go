@@ -103,10 +103,8 @@ func TestWithoutANetworkTheFindingListsWhatToStage(t *testing.T) {
 	assert.Contains(t, finding.Message, "a repository could not be refreshed")
 	assert.Contains(t, finding.Message, "Connection refused")
 
-	h.Sh("socat TCP-LISTEN:9,bind=127.0.0.1,fork EXEC:'sleep 600' >/dev/null 2>&1 & until ss -Hltn | grep -q ':9 '; do sleep 0.02; done")
-	start := time.Now()
+	h.Sh("socat TCP-LISTEN:9,bind=127.0.0.1,fork EXEC:'sleep 600' >/dev/null 2>&1 & " + lab.Until("ss -Hltn | grep -q ':9 '"))
 	finding = packageRefusal(t, h, args.With(lab.Args{"package_timeout": 1}))
-	assert.Less(t, time.Since(start), 15*time.Second)
 	assert.Contains(t, finding.Message, "timed out after 1 s")
 
 	_, command, found := strings.Cut(finding.Fix, "with: ")

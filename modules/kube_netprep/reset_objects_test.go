@@ -30,7 +30,7 @@ func objectsProxy(h *lab.Host, mode string) {
 	h.Sh(`[ -e /run/kube-proxy ] && exit
 		ln -s "$(command -v socat)" /run/kube-proxy
 		/run/kube-proxy TCP4-LISTEN:10249,bind=127.0.0.1,fork,reuseaddr SYSTEM:'read -r request; cat /run/answer' >/dev/null 2>&1 &
-		until ss -Hltn sport 10249 | grep -q .; do sleep 0.01; done`)
+		` + lab.Until("ss -Hltn sport 10249 | grep -q ."))
 }
 
 func TestResetRemovesKubeProxysObjectsAndNoOthers(t *testing.T) {

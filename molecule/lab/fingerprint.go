@@ -23,10 +23,13 @@ xargs -0ra "$list" sh -c 'find "$@" -maxdepth 1 -printf "%p\0%y %m %U:%G %l\0"' 
 xargs -0ra "$list" sh -c 'find "$@" -maxdepth 0 -type f -exec sha256sum -z {} +' sh 2>/dev/null; printf '\0\0'
 rm "$list"
 grep -rs --exclude=nf_conntrack_count '' /proc/sys/net
-[ ! -e /proc/modules ] || sed 's/ .*//; s/^/module /' /proc/modules`
+`
+
+// surveyModules is for a VM only. A node's modules are this machine's, and change with whatever else runs here.
+const surveyModules = `sed 's/ .*//; s/^/module /' /proc/modules`
 
 // Fingerprint lists, a line each, the files whose content, mode or owner differ from those of the
-// cached root, the network's sysctls and the loaded modules. A file that was changed and then put
+// cached root, the network's sysctls and a VM's loaded modules. A file that was changed and then put
 // back is not listed, so equal fingerprints mean equal hosts.
 func (m *Machine) Fingerprint() (string, error) {
 	touched, err := m.touchedPaths()
@@ -34,7 +37,12 @@ func (m *Machine) Fingerprint() (string, error) {
 		return "", err
 	}
 	touched = slices.DeleteFunc(touched, volatile.MatchString)
-	cmd := m.Command("sh", "-c", survey)
+	// Some sysctls cannot be read, which is no failure.
+	script := survey + "true"
+	if m.VM {
+		script = survey + surveyModules
+	}
+	cmd := m.Command("sh", "-c", script)
 	cmd.Stdin = strings.NewReader(strings.Join(touched, "\x00"))
 	out, err := output(cmd)
 	if err != nil {

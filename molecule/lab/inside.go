@@ -13,7 +13,10 @@ import (
 const insideVariable = "KUBE_NETPREP_LAB_INSIDE"
 
 // Inside reports whether this process was started on a host by RunTestBinary.
-func Inside() bool { return os.Getenv(insideVariable) != "" }
+func Inside() bool {
+	_, err := os.Stat(scratchDir)
+	return err == nil && os.Getenv(insideVariable) != ""
+}
 
 // InNode runs the calling test again on a fresh node, and is true only there:
 //
@@ -60,7 +63,7 @@ func (h *Host) RunTestBinary(pattern string, flags ...string) string {
 		h.Sh("tar -C " + scratchDir + " -xf " + binary + ".tar")
 	}
 
-	argv := append([]string{"env", "-C", scratchDir, insideVariable + "=1", binary, "-test.v", "-test.run=" + pattern}, flags...)
+	argv := append([]string{"env", "-C", scratchDir, insideVariable + "=1", binary, "-test.v", "-test.timeout=25m", "-test.run=" + pattern}, flags...)
 	printed, err := h.Command(argv...).CombinedOutput()
 	out := string(printed)
 	// The margin keeps go test from taking these lines for its own.

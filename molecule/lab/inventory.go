@@ -10,7 +10,7 @@ import (
 
 // sshOptions reach the machine and nothing else, whatever the user's own configuration says.
 func (m *Machine) sshOptions() []string {
-	route := []string{"-o", "ProxyCommand=nsenter " + strings.Join(m.nsenterArgs(), " ") + " /usr/sbin/sshd -i"}
+	route := []string{"-o", "ProxyCommand=" + strings.Join(m.enter(), " ") + " /usr/sbin/sshd -i"}
 	if m.VM {
 		route = []string{"-o", "HostName=127.0.0.1", "-o", "Port=" + strconv.Itoa(m.Port)}
 	}

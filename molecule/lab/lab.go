@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 )
 
 const (
@@ -54,10 +55,26 @@ func script(name string, args ...string) (string, error) {
 func output(cmd *exec.Cmd) (string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); err != nil {
+	if err := runLimited(cmd); err != nil {
 		return stdout.String(), fmt.Errorf("%s: %w\n%s%s", filepath.Base(cmd.Path), err, tail(stdout.String()), tail(stderr.String()))
 	}
 	return stdout.String(), nil
+}
+
+// runLimited is Run with a limit that only a command which hangs will reach.
+func runLimited(cmd *exec.Cmd) error {
+	const limit = 15 * time.Minute
+	// A program that the command has left running may hold its output open.
+	cmd.WaitDelay = Patience
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	timer := time.AfterFunc(limit, func() { _ = cmd.Process.Kill() })
+	err := cmd.Wait()
+	if !timer.Stop() {
+		return fmt.Errorf("it did not end within %v", limit)
+	}
+	return err
 }
 
 func tail(text string) string {

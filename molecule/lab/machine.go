@@ -117,7 +117,8 @@ func (m *Machine) Command(argv ...string) *exec.Cmd {
 		cmd.Args = append(cmd.Args, hostPath+" exec "+Quote(argv...))
 		return cmd
 	}
-	cmd := exec.Command("nsenter", append(m.nsenterArgs(), argv...)...)
+	argv = append(m.enter(), argv...)
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = []string{hostPath, "HOME=/root"}
 	return cmd
 }

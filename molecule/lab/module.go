@@ -75,9 +75,12 @@ func (h *Host) ModuleCommand(args Args, wrapper ...string) *exec.Cmd {
 func (h *Host) Apply(args Args, wrapper ...string) Result {
 	h.t.Helper()
 	// As over SSH, both streams are one, and the exit code counts for nothing.
-	out, err := h.ModuleCommand(args, wrapper...).CombinedOutput()
-	require.NotEmpty(h.t, out, "the module printed nothing: %v", err)
-	return ParseResult(h.t, out)
+	var out bytes.Buffer
+	cmd := h.ModuleCommand(args, wrapper...)
+	cmd.Stdout, cmd.Stderr = &out, &out
+	err := runLimited(cmd)
+	require.NotZero(h.t, out.Len(), "the module printed nothing: %v", err)
+	return ParseResult(h.t, out.Bytes())
 }
 
 // MustApply is Apply for a task that must succeed.

@@ -15,6 +15,9 @@ import (
 var nodeScript string
 
 func (m *Machine) startNode() error {
+	if err := loadSharedModules(); err != nil {
+		return err
+	}
 	printed, printer, err := os.Pipe()
 	if err != nil {
 		return err
@@ -53,6 +56,11 @@ func (m *Machine) rebootNode() error {
 	return err
 }
 
-func (m *Machine) nsenterArgs() []string {
-	return []string{"--target", strconv.Itoa(m.PID), "--mount", "--net", "--pid", "--uts", "--ipc", "--"}
+// enter is the command that runs the words after it on a node. Its root lacks the capabilities that would reach past its
+// namespaces to this machine's modules, clock and hardware.
+func (m *Machine) enter() []string {
+	return []string{
+		"setpriv", "--bounding-set=-sys_module,-sys_time,-sys_boot,-sys_rawio",
+		"nsenter", "--target", strconv.Itoa(m.PID), "--mount", "--net", "--pid", "--uts", "--ipc", "--",
+	}
 }

@@ -29,6 +29,12 @@ func TestOnlyNetworkSysctlsAreWritable(t *testing.T) {
 	assert.Equal(t, "1\n0", h.Sh("unshare --net sysctl -n net.ipv4.ip_forward=1; sysctl -n net.ipv4.ip_forward"))
 }
 
+func TestNodeCannotReachTheMachinesModulesOrClock(t *testing.T) {
+	held := lab.Node(t).Sh("setpriv --dump | grep bounding")
+	assert.Contains(t, held, "net_admin")
+	assert.NotRegexp(t, "sys_module|sys_time", held)
+}
+
 func TestNodeFingerprint(t *testing.T) { checkFingerprint(t, lab.Node(t)) }
 
 func checkFingerprint(t *testing.T, h *lab.Host) {

@@ -74,13 +74,16 @@ func takeSlot() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	for try := 0; ; try++ {
+	// The slow scenarios queue here for a long time.
+	const limit = time.Hour
+	for try, deadline := 0, time.Now().Add(limit); time.Now().Before(deadline); try++ {
 		slot, err := lock(filepath.Join(cache, "vm-slot-"+strconv.Itoa(try%maxVMs)), unix.LOCK_EX|unix.LOCK_NB)
 		if !errors.Is(err, unix.EWOULDBLOCK) {
 			return slot, err
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
+	return nil, fmt.Errorf("%d other VMs have been running for %v", maxVMs, limit)
 }
 
 // FreePort returns a TCP port on this machine's loopback that nothing holds.
@@ -122,6 +125,9 @@ func (m *Machine) monitor(commands ...string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = conn.Close() }()
+	if err := conn.SetDeadline(time.Now().Add(patience)); err != nil {
+		return "", err
+	}
 	if _, err := fmt.Fprintln(conn, strings.Join(append(commands, "info status"), "\n")); err != nil {
 		return "", err
 	}

@@ -2,6 +2,7 @@
 # Builds a node's network: the pods a, b and client on a bridge, and another machine, outside.
 # Usage: network.sh (POD-PREFIX LAN-PREFIX /BITS SERVICE-RANGE)...
 set -euo pipefail
+[[ -d /opt/lab ]] || { echo "network.sh runs only on a test host" >&2; exit 1; }
 pods=(a b client)
 declare -A setup
 

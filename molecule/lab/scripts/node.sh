@@ -3,6 +3,10 @@
 # Usage: node.sh DIR LOWER HOSTNAME
 set -euo pipefail
 dir=$1 lower=$2 name=$3
+if [[ $$ -ne 1 ]]; then
+	echo "node.sh must be the first process of new namespaces" >&2
+	exit 1
+fi
 
 mount --make-rprivate /
 # A volatile overlay never syncs, and leaves a mark in its work folder that bars a second mount.
@@ -27,19 +31,19 @@ cp -a /dev/{null,zero,full,random,urandom,tty,fd,stdin,stdout,stderr} dev
 mount -t devpts -o newinstance,ptmxmode=0666,gid=5,mode=0620 devpts dev/pts
 ln -s pts/ptmx dev/ptmx
 
-modules=lib/modules/$(</proc/sys/kernel/osrelease)
-if [[ -d /$modules ]]; then
-	mkdir -p "usr/$modules"
-	mount --bind -o ro "/$modules" "usr/$modules"
-fi
+# A node sees none of the machine's module files. The configuration tells it what is built in.
+config=boot/config-$(</proc/sys/kernel/osrelease)
+[[ ! -f /$config || -e $config ]] || cp "/$config" "$config"
 
 pivot_root . mnt
 hash -r
 umount --lazy /mnt
 hostname "$name"
 ip link set lo up
-# A new namespace inherits this from the machine, where a container engine may have switched it on.
-echo 0 >/proc/sys/net/ipv4/ip_forward
+# A new namespace inherits these from the machine, where a container engine or the distribution may have changed them.
+cd /proc/sys/net/ipv4
+echo 0 | tee ip_forward conf/{all,default}/{rp_filter,arp_ignore,arp_announce} >/dev/null
+cd /
 
 echo ready
 exec bash -c 'read -r _' >/dev/null 2>&1
