@@ -30,15 +30,20 @@ type stack struct {
 	source netip.Addr
 }
 
-func chooseAddresses(wanted node.PathStack, bridged bool) (s stack, err error) {
-	// The first addresses are the likeliest to have routes left from an earlier cluster. Each test takes others, so
-	// that connection tracking does not take its packets for those of the test before.
-	address := wanted.Pods.Masked().Addr()
-	if address.BitLen()-wanted.Pods.Bits() >= 8 {
+// firstCandidate passes over the first addresses, which are the likeliest to have routes left from an earlier cluster.
+// Each test takes others, so that connection tracking does not take its packets for those of the test before.
+func firstCandidate(pods netip.Prefix) netip.Addr {
+	address := pods.Masked().Addr()
+	if address.BitLen()-pods.Bits() >= 8 {
 		for range 64 + rand.IntN(180) {
 			address = address.Next()
 		}
 	}
+	return address
+}
+
+func chooseAddresses(wanted node.PathStack, bridged bool) (s stack, err error) {
+	address := firstCandidate(wanted.Pods)
 	const mostTried = 50
 	var free []netip.Addr
 	for tried := 0; len(free) < 3; tried++ {

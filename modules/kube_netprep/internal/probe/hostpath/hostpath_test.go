@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os/exec"
+	"slices"
 	"testing"
 	"time"
 
@@ -135,4 +136,41 @@ END`, "", appending, func(t *testing.T, found node.HostPath) {
 		_, err := Run(node.HostPathTest{Stacks: []node.PathStack{{Pods: netip.MustParsePrefix("10.244.0.0/31")}}})
 		assert.ErrorContains(t, err, "10.244.0.0/31 has no three addresses")
 	})
+}
+
+func TestForesee(t *testing.T) {
+	if !lab.InNode(t, lab.With("tools")) {
+		return
+	}
+	sh(t, forwardEverything)
+	test := dualStack("cni0", true)
+	test.Stacks, test.NodePorts = test.Stacks[:1], []uint16{10250}
+	const wall = "nft 'table inet wall { chain sub { %s; }; chain in { type filter hook input priority 0; %s; }; }'"
+	for script, taker := range map[string]string{
+		`iptables -A INPUT -m state --state RELATED,ESTABLISHED -j ACCEPT; iptables -A INPUT -p icmp -j ACCEPT; iptables -A INPUT -i lo -j ACCEPT
+		iptables -A INPUT -p tcp -m state --state NEW -m tcp --syn --dport 22 -j ACCEPT; iptables -A INPUT -j LOG; iptables -A INPUT -j REJECT`: "rule 6 (reject) in chain INPUT",
+		"iptables -A INPUT -m state --state NEW -j ACCEPT; iptables -A INPUT -m state --state ESTABLISHED -j ACCEPT; iptables -P INPUT DROP": "",
+		"iptables -A INPUT -p tcp -m multiport --dports 22,10250 -j ACCEPT; iptables -P INPUT DROP":                                          "",
+		fmt.Sprintf(wall, "counter", "policy drop; tcp dport 1-1024 accept; ip saddr 10.0.0.0/9 accept"):                                     "the drop policy of chain in",
+		fmt.Sprintf(wall, "counter", "policy drop; tcp dport 10000-11000 accept"):                                                            "",
+		fmt.Sprintf(wall, "counter", "policy drop; goto sub; accept"):                                                                        "the drop policy of chain in",
+		fmt.Sprintf(wall, "counter", "policy drop; ct state vmap { established : accept, invalid : drop }; tcp dport { 22, 80-443 } accept"): "the drop policy",
+		fmt.Sprintf(wall, "counter", "policy drop; tcp dport != { 22, 443 } accept"):                                                         "",
+		fmt.Sprintf(wall, "counter", "policy drop; tcp dport { 22, 10000-65535 } accept"):                                                    "",
+		fmt.Sprintf(wall, "counter", "policy drop; ip saddr . tcp dport { 10.0.0.0/8 . 10250 } accept"):                                      "",
+		fmt.Sprintf(wall, "counter", "goto sub; drop"):                                                                                       "",
+		fmt.Sprintf(wall, "meta mark 0 return; drop", "jump sub"):                                                                            "",
+		fmt.Sprintf(wall, "meta mark 1 drop; reject", "jump sub"):                                                                            "(reject) in chain sub",
+		fmt.Sprintf(wall, "accept", `policy drop; iifname vmap { "cni0" : jump sub }`):                                                       "",
+	} {
+		sh(t, "nft flush ruleset\n"+script)
+		foreseen, found := Foresee(test), slices.DeleteFunc(mustRun(t, test).Losses, func(l node.Loss) bool { return l.Leg == node.NodeToPod })
+		if taker == "" {
+			assert.Empty(t, foreseen, script)
+			assert.Empty(t, found, script)
+		} else if assert.Len(t, foreseen, 1, script) && assert.NotEmpty(t, found, script) {
+			assert.Contains(t, foreseen[0].Rule.String(), taker)
+			assert.Equal(t, found[0].Rule, foreseen[0].Rule)
+		}
+	}
 }

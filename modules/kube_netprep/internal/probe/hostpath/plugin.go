@@ -16,6 +16,11 @@ func openedByPlugins(chain node.FilterChain) bool {
 	return chain.OfIPTables() && chain.Table == "filter" && chain.Hook == node.Forward
 }
 
+// overridden reports whether the plugin's accept will come before the rule.
+func overridden(test node.HostPathTest, rule node.FilterRule) bool {
+	return openedByPlugins(rule.Base) && (test.PluginInserts || test.PluginAppends && rule.IsPolicy())
+}
+
 // allowForPlugin returns the loss as it will be once the plugin has added its rules, and whether there will be one.
 func allowForPlugin(test node.HostPathTest, failed *connection) (node.Loss, bool) {
 	loss := failed.loss
@@ -30,7 +35,7 @@ func allowForPlugin(test node.HostPathTest, failed *connection) (node.Loss, bool
 		}
 		return loss, true
 	}
-	if !openedByPlugins(loss.Rule.Base) || !test.PluginInserts && !loss.Rule.IsPolicy() {
+	if !overridden(test, *loss.Rule) {
 		return loss, true
 	}
 

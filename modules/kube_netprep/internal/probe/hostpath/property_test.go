@@ -40,6 +40,7 @@ func TestVerdictAgreesWithRealPods(t *testing.T) {
 				found  node.HostPath
 			}
 			samples := make([]sample, seeds)
+			foreseen := 0
 			for seed := range samples {
 				s := &samples[seed]
 				s.test = dualStack("cni0", true)
@@ -51,7 +52,12 @@ func TestVerdictAgreesWithRealPods(t *testing.T) {
 				s.test.PluginAppends, s.test.PluginInserts = seed%4 == 1 || seed%4 == 2, seed%4 == 3
 				sh(t, s.script)
 				s.found = mustRun(t, s.test)
+				for _, loss := range Foresee(s.test) {
+					foreseen++
+					assert.GreaterOrEqual(t, indexOf(s.found.Losses, loss.Leg, loss.To), 0, "seed %d: %s took no packet %s to %s under\n%s", seed, loss.Rule, loss.Leg, loss.To, s.script)
+				}
 			}
+			assert.Greater(t, foreseen, seeds/2, "reading alone finds many losses")
 
 			sh(t, "nft flush ruleset")
 			pods := attachRealPods(t, plugin)
@@ -59,9 +65,7 @@ func TestVerdictAgreesWithRealPods(t *testing.T) {
 			for seed, s := range samples {
 				sh(t, s.script+pluginRules(s.test))
 				for _, real := range pods.connections {
-					i := slices.IndexFunc(s.found.Losses, func(l node.Loss) bool {
-						return l.Leg == real.leg && l.To.Port() == real.to.Port() && l.To.Addr().Is6() == real.to.Addr().Is6()
-					})
+					i := indexOf(s.found.Losses, real.leg, real.to)
 					about := fmt.Sprintf("seed %d, %s, to %s, under\n%s", seed, real.leg, real.to, s.script+pluginRules(s.test))
 					if plugin == "bridge" && real.leg == node.PodToPod && real.to.Addr().Is6() && !pods.discoveryIsFree(t) {
 						// Pods on a real bridge ask each other for their MAC addresses, and ours ask the host.
@@ -88,11 +92,17 @@ func TestVerdictAgreesWithRealPods(t *testing.T) {
 					}
 				}
 			}
-			t.Logf("%d connections worked, %d failed, and %d were in doubt", worked, failed, doubted)
+			t.Logf("%d connections worked, %d failed, and %d were in doubt; %d losses were foreseen", worked, failed, doubted, foreseen)
 			assert.Greater(t, min(worked, failed), (worked+failed)/5, "the rulesets must be of both kinds")
 			assert.LessOrEqual(t, doubted, (worked+failed)/50)
 		})
 	}
+}
+
+func indexOf(losses []node.Loss, leg node.Leg, to netip.AddrPort) int {
+	return slices.IndexFunc(losses, func(l node.Loss) bool {
+		return l.Leg == leg && l.To.Port() == to.Port() && l.To.Addr().Is6() == to.Addr().Is6()
+	})
 }
 
 func pluginRules(test node.HostPathTest) (script string) {

@@ -35,13 +35,12 @@ func (r *Reader) Copy(chains []node.FilterChain) (tables Copy, err error) {
 
 // Accepting returns the copy with the policy of one of its chains set to accept.
 func (c Copy) Accepting(chain node.FilterChain) Copy {
-	const accept = 1
 	which := nfnl.Attributes{}.WithText(unix.NFTA_CHAIN_TABLE, chain.Table).WithText(unix.NFTA_CHAIN_NAME, chain.Name)
 	c = slices.Clone(c)
 	for i, m := range c {
 		if m.Command == unix.NFT_MSG_NEWCHAIN && m.Family == families[chain.Family] && bytes.HasPrefix(m.Attributes, which) {
 			c[i].Attributes = only(m.Attributes, unix.NFTA_CHAIN_TABLE, unix.NFTA_CHAIN_NAME, unix.NFTA_CHAIN_HOOK, unix.NFTA_CHAIN_TYPE).
-				WithNumber(unix.NFTA_CHAIN_POLICY, accept)
+				WithNumber(unix.NFTA_CHAIN_POLICY, verdictAccept)
 		}
 	}
 	return c
@@ -92,10 +91,12 @@ func (c *copier) run() Copy {
 	return c.messages
 }
 
-func (c *copier) copyElements(set string) {
-	which := c.inTable().WithText(unix.NFTA_SET_ELEM_LIST_SET, set)
-	var elements []nfnl.Attributes
-	for _, part := range c.list(unix.NFT_MSG_GETSETELEM, which) {
+func (c *copier) inSet(name string) nfnl.Attributes {
+	return c.inTable().WithText(unix.NFTA_SET_ELEM_LIST_SET, name)
+}
+
+func (c *copier) elements(set string) (elements []nfnl.Attributes) {
+	for _, part := range c.list(unix.NFT_MSG_GETSETELEM, c.inSet(set)) {
 		for _, element := range part.Get(unix.NFTA_SET_ELEM_LIST_ELEMENTS).All() {
 			elements = append(elements, element)
 		}
@@ -105,14 +106,18 @@ func (c *copier) copyElements(set string) {
 		return cmp.Or(bytes.Compare(a.Get(unix.NFTA_SET_ELEM_KEY), b.Get(unix.NFTA_SET_ELEM_KEY)),
 			cmp.Compare(b.Get(unix.NFTA_SET_ELEM_FLAGS).Number(), a.Get(unix.NFTA_SET_ELEM_FLAGS).Number()))
 	})
+	return elements
+}
+
+func (c *copier) copyElements(set string) {
 	// An attribute holds at most 64 kB.
 	const perMessage = 100
-	for chunk := range slices.Chunk(elements, perMessage) {
+	for chunk := range slices.Chunk(c.elements(set), perMessage) {
 		var list nfnl.Attributes
 		for _, element := range chunk {
 			list = list.With(unix.NFTA_LIST_ELEM|unix.NLA_F_NESTED, element)
 		}
-		c.add(unix.NFT_MSG_NEWSETELEM, which.With(unix.NFTA_SET_ELEM_LIST_ELEMENTS|unix.NLA_F_NESTED, list))
+		c.add(unix.NFT_MSG_NEWSETELEM, c.inSet(set).With(unix.NFTA_SET_ELEM_LIST_ELEMENTS|unix.NLA_F_NESTED, list))
 	}
 }
 

@@ -20,10 +20,11 @@ import (
 // ErrNoNFTables says that nf_tables is not loaded, so that there is no nft rule.
 var ErrNoNFTables = errors.New("nf_tables is not loaded")
 
-// The verdicts that end a packet's way, from linux/netfilter.h.
+// The verdicts of linux/netfilter.h.
 const (
-	VerdictDrop  = 0
-	VerdictQueue = 3
+	VerdictDrop   = 0
+	verdictAccept = 1
+	VerdictQueue  = 3
 )
 
 var (
@@ -33,6 +34,8 @@ var (
 	}
 	hooks          = []node.Hook{node.Prerouting, node.Input, node.Forward, node.Output, node.Postrouting}
 	iptablesTables = []string{"filter", "nat", "mangle", "raw", "security"}
+	// harmlessTargets are those of iptables after which a packet goes on to the next rule.
+	harmlessTargets = []string{"LOG", "NFLOG", "MARK", "CONNMARK", "TCPMSS", "CHECKSUM"}
 )
 
 // FamilyName is nft's word for the number of a family.
@@ -118,10 +121,16 @@ type Rule struct {
 	Verdict string
 	// Jump is the chain that it jumps or goes to.
 	Jump string
+	// Leaves says that the packet does not come back to the next rule, as with return and goto.
+	Leaves bool
+	// Accepts is also set for what may act like an accept, such as an address translation.
+	Accepts bool
 	// Mapped says that it takes its verdict from a map.
 	Mapped bool
 	// Native is the first of its expressions that iptables cannot read.
 	Native string
+
+	expressions nfnl.Attributes
 }
 
 // Rules lists the rules of a chain in order.
@@ -144,7 +153,8 @@ func parseRule(attributes nfnl.Attributes) Rule {
 	rule := Rule{Handle: Number64(attributes.Get(unix.NFTA_RULE_HANDLE))}
 	// The library slices before it checks a length, and other programs store anything here.
 	rule.Comment, _ = userdata.GetString(slices.Grow(attributes.Get(unix.NFTA_RULE_USERDATA), math.MaxUint8), userdata.TypeComment)
-	for _, expression := range attributes.Get(unix.NFTA_RULE_EXPRESSIONS).All() {
+	rule.expressions = slices.Clone(attributes.Get(unix.NFTA_RULE_EXPRESSIONS))
+	for _, expression := range rule.expressions.All() {
 		name, data := expression.Get(unix.NFTA_EXPR_NAME).Text(), expression.Get(unix.NFTA_EXPR_DATA)
 		if rule.Native == "" && !knownToIPTables(name, data) {
 			rule.Native = name
@@ -153,7 +163,11 @@ func parseRule(attributes nfnl.Attributes) Rule {
 		case "reject", "queue":
 			rule.Verdict = name
 		case "target":
-			rule.Verdict = map[string]string{"REJECT": "reject", "NFQUEUE": "queue"}[data.Get(unix.NFTA_TARGET_NAME).Text()]
+			target := data.Get(unix.NFTA_TARGET_NAME).Text()
+			rule.Verdict = map[string]string{"REJECT": "reject", "NFQUEUE": "queue"}[target]
+			rule.Accepts = rule.Verdict == "" && !slices.Contains(harmlessTargets, target)
+		case "nat", "masq", "redir", "synproxy":
+			rule.Accepts = true
 		case "match":
 			if data.Get(unix.NFTA_MATCH_NAME).Text() == "comment" {
 				rule.Comment = unix.ByteSliceToString(data.Get(unix.NFTA_MATCH_INFO))
@@ -164,7 +178,9 @@ func parseRule(attributes nfnl.Attributes) Rule {
 		case "immediate":
 			verdict := data.Get(unix.NFTA_IMMEDIATE_DATA).Get(unix.NFTA_DATA_VERDICT)
 			rule.Jump = verdict.Get(unix.NFTA_VERDICT_CHAIN).Text()
-			if verdict != nil && verdict.Get(unix.NFTA_VERDICT_CODE).Number() == VerdictDrop {
+			code := int32(verdict.Get(unix.NFTA_VERDICT_CODE).Number())
+			rule.Accepts, rule.Leaves = code == verdictAccept, code == unix.NFT_RETURN || code == unix.NFT_GOTO
+			if verdict != nil && code == VerdictDrop {
 				rule.Verdict = "drop"
 			}
 		}
