@@ -45,10 +45,11 @@ mistyped kube_network_plugin=calcio`)
 		assert.Empty(t, o.changes())
 		verdicts := o.statuses("Fail if the host is unreachable, is blocked or has drifted")
 		assert.Equal(t, []string{"skipped", "failed", "failed"}, []string{verdicts["ready"], verdicts["drifted"], verdicts["gone"]})
-		assert.Regexp(t, `\nready +ready +Debian .* iptables +iptables nftables +0\n`, o.output)
+		assert.Regexp(t, `\nready +1 +ready +0 +Debian .* iptables +iptables nftables\n`, o.output)
 		assert.NotContains(t, o.output, "\x1b")
 		assert.Equal(t, map[string]any{
-			"hosts": 6.0, "ready": 1.0, "drifted": 1.0, "blocked": 3.0, "unreachable": 1.0, "waived": 0.0, "can_move_to_nftables": "no",
+			"hosts": 6.0, "ready": 1.0, "drifted": 1.0, "blocked": 3.0, "unreachable": 1.0, "waived": 0.0,
+			"never_prepared": 2.0, "warnings": 0.0, "can_move_to_nftables": "no",
 		}, totals(o))
 
 		var report struct {
@@ -65,7 +66,7 @@ mistyped kube_network_plugin=calcio`)
 		for _, cause := range report.Findings {
 			byCode[cause.Code] = cause.Hosts
 		}
-		assert.ElementsMatch(t, []string{"mistyped", "undefined"}, byCode["module_failed"])
+		assert.ElementsMatch(t, []string{"mistyped", "undefined"}, byCode["not_examined"])
 		assert.Equal(t, []string{"blocked"}, byCode["sysctl_conflict"])
 		assert.Contains(t, sh(t, "cat", filepath.Join(c.home, "out/audit.md")), "| `` <b>{{ 6*7 }}¦[x](y)`")
 	}, oldest, newest)
@@ -76,13 +77,17 @@ func TestTheAuditsExitStatus(t *testing.T) {
 	h := node(t, "node")
 	c := installed(t, newest, h).grouped(unreachable)
 
-	c.playbook(auditPlaybook, "--limit", "node").failed("1 host: 1 drifted.")
+	c.playbook(auditPlaybook, "--limit", "node").failed("1 host: 1 drifted. 1 never prepared.", "Never prepared\n  On node: ")
 	h.MustApply(nil)
 	o := c.playbook(auditPlaybook, "--limit", "node").succeeded()
 	assert.Equal(t, "unknown", totals(o)["can_move_to_nftables"])
+	assert.Contains(t, o.output, "Can this cluster move to nftables? yes, for the hosts that were examined\n")
 	assert.Contains(t, o.output, "Not examined: gone.")
+	assert.Contains(t, o.output, "kube-proxy mode iptables (assumed)")
 
+	h.Sh("sysctl -w net.ipv4.ip_forward=0")
 	c.playbook(auditPlaybook, "--limit", "gone").failed("1 host: 1 unreachable.")
 	o = c.playbook(auditPlaybook, "-e", "kube_netprep_audit_fail=false").succeeded()
+	assert.Contains(t, o.output, "Drifted\n  On node: net.ipv4.ip_forward is 0 and should be 1\n  Fix: run")
 	assert.Equal(t, 1.0, totals(o)["unreachable"])
 }

@@ -36,8 +36,19 @@ const unreachable = "gone ansible_ssh_common_args='-F /dev/null -o ProxyCommand=
 
 // lookedAt names a host for each time that the role looked at it.
 func lookedAt(o outcome) (hosts []string) {
+	for _, e := range o.of("Read the host's place in the cluster") {
+		var survey struct{ Sighting struct{ Picks string } }
+		require.NoError(o.t, json.Unmarshal(e.Result, &survey))
+		if survey.Sighting.Picks != "" {
+			hosts = append(hosts, e.Host)
+		}
+	}
 	for _, e := range append(o.of("Look at the play's hosts and the control plane"), o.of("Look at the hosts outside the play")...) {
-		var loop struct{ Results []struct{ Host string } }
+		var loop struct {
+			Results []struct {
+				Host string `json:"kube_netprep_host"`
+			}
+		}
 		require.NoError(o.t, json.Unmarshal(e.Result, &loop))
 		for _, look := range loop.Results {
 			hosts = append(hosts, look.Host)
@@ -137,4 +148,50 @@ func TestAutoInTheOptionsAndKubespraysVariable(t *testing.T) {
 	assert.Equal(t, before, h.Fingerprint())
 
 	requireMode(t, c.play(auto+roleAndMode).succeeded(), "iptables", "node")
+}
+
+func TestAHostThatLosesSSHWhileItIsLookedAtIsAWarning(t *testing.T) {
+	t.Parallel()
+	c := installed(t, stable, node(t, "good"), node(t, "flaky"), node(t, "witness"))
+	// This ssh works until the module has been uploaded, and never again.
+	ssh := c.write(filepath.Join(c.home, "ssh"), `#!/bin/sh
+case $* in *"m=/home"*) touch "$0.lost" ;; esac
+[ ! -e "$0.lost" ] || { echo Connection closed >&2; exit 255; }
+exec ssh "$@"`)
+	sh(t, "chmod", "+x", ssh)
+
+	o := c.grouped("flaky ansible_ssh_executable="+ssh).play(roleAndMode, "--limit", "good").succeeded()
+	assert.FileExists(t, ssh+".lost")
+	requireMode(t, o, "iptables", "good")
+	assert.Contains(t, o.prose(), "auto chose iptables without seeing flaky")
+	assert.NotContains(t, o.output, "UNREACHABLE")
+}
+
+func TestTheModuleAloneDecidesWhetherKubeProxyIsReplaced(t *testing.T) {
+	t.Parallel()
+	h := node(t, "node")
+	h.MustApply(lab.Args{"kube_network_plugin": "cilium", "cilium_kube_proxy_replacement": true, "ignore_findings": "module_missing"})
+	const tasks = `
+roles: [` + module + `]
+tasks: [{name: mode, debug: {msg: "{{ kube_proxy_mode | default('unset') }}"}}]`
+	c := installed(t, stable, h)
+
+	const replaced = "cilium_kube_proxy_replacement: true, kube_netprep_options: {ignore_findings: [module_missing]}"
+	o := c.play("vars: {" + replaced + "}" + tasks).succeeded()
+	assert.Equal(t, "none", o.result(prepareTask, "node").ProxyMode)
+	assert.Contains(t, o.result(prepareTask, "node").ProxyModeReason, "replaces kube-proxy")
+	assert.Equal(t, "unset", o.result("mode", "node").Msg)
+
+	// kubespray's list of IPVS modules counts only where the module finds that kube-proxy runs.
+	const ipvs = "vars: {kube_proxy_mode: ipvs, kube_proxy_ipvs_modules: [ip_vs_sh], " + replaced
+	assert.NotContains(t, string(c.play(ipvs+"}"+tasks, "--check").of(prepareTask)[0].Result), `"name": "ip_vs_sh"`)
+	assert.Contains(t, string(c.play(ipvs+", kube_network_plugin: flannel}"+tasks, "--check").of(prepareTask)[0].Result), `"name": "ip_vs_sh"`)
+}
+
+func TestAutoFollowsAHostOfTheBatchThatHasItsOwnMode(t *testing.T) {
+	t.Parallel()
+	c := installed(t, newest, node(t, "a"), node(t, "b")).grouped("a wanted=nftables")
+	o := c.play(`vars: {kube_netprep_options: {kube_proxy_mode: "{{ wanted | default('auto') }}"}}` + roleAndMode).succeeded()
+	requireMode(t, o, "nftables", "a", "b")
+	assert.Contains(t, o.result(prepareTask, "b").ProxyModeReason, "nftables is set for a")
 }

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"kube_netprep/molecule/lab"
@@ -22,10 +23,15 @@ import (
 
 const (
 	oldest = "2.15"
-	newest = "2.20"
+	stable = "2.20"
+	// newest is whatever Debian testing has.
+	newest = "newest"
 
-	cache    = "/var/cache/kube_netprep"
-	bootFile = "/etc/sysctl.d/zz-kube_netprep.conf"
+	cache = "/var/cache/kube_netprep"
+	// cachedBinary is a pattern for the shell.
+	cachedBinary = cache + "/[0-9a-f]*"
+	nodeCommand  = cache + "/kube_netprep"
+	bootFile     = "/etc/sysctl.d/zz-kube_netprep.conf"
 	// prepareTask is the role's task that runs the module.
 	prepareTask = "Prepare the host for Kubernetes networking"
 )
@@ -173,6 +179,10 @@ func (c controller) run(program string, args ...string) outcome {
 	out, err := cmd.CombinedOutput()
 	require.NotNil(c.t, cmd.ProcessState, err)
 	o := outcome{t: c.t, output: string(out), status: cmd.ProcessState.ExitCode()}
+	// The stock modules of other collections have warnings of their own.
+	if !strings.HasSuffix(c.bin, "collections/bin") {
+		assert.NotContains(c.t, o.output, "DEPRECATION WARNING")
+	}
 	lines, _ := os.ReadFile(record) // Only a run of tasks leaves one.
 	for line := range bytes.Lines(lines) {
 		var e event
@@ -284,4 +294,4 @@ func onExactly(t *testing.T, test func(t *testing.T, version string), versions .
 	}
 }
 
-var allVersions = []string{oldest, "2.17", "2.19", newest}
+var allVersions = []string{oldest, "2.17", "2.19", stable, newest}

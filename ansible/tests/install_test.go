@@ -29,7 +29,6 @@ func requireConverges(t *testing.T, h *lab.Host, run func() outcome, task string
 
 	first := run().succeeded()
 	require.Equal(t, []string{task}, first.changes(), first.output)
-	assert.NotContains(t, first.output, "DEPRECATION WARNING]: Top-level")
 	assert.Equal(t, "1", h.Sh("sysctl -n net.ipv4.ip_forward"))
 
 	second := run().succeeded()
@@ -59,13 +58,16 @@ func TestTheBareModuleRunsAdHoc(t *testing.T) {
 	}, oldest, newest)
 }
 
-func TestTheTarballNeedsNoGo(t *testing.T) {
+// Every run of these tests also requires that Ansible prints no deprecation warning.
+func TestTheTarballPreparesAuditsAndResetsWithoutGo(t *testing.T) {
 	onVersions(t, func(t *testing.T, version string) {
 		h := node(t, "node")
 		c := installed(t, version, h)
 		before := h.Fingerprint()
 
 		requireConverges(t, h, func() outcome { return c.playbook("kube_netprep.node.prepare") }, prepareTask)
+		assert.Contains(t, c.playbook(auditPlaybook).succeeded().output, "1 host: 1 ready.")
+		assert.Contains(t, h.Sh(nodeCommand+" --version"), "kube_netprep ")
 		requireDocumented(t, c, module)
 		list := c.run("ansible-doc", "--list", "kube_netprep.node").succeeded().output
 		assert.Contains(t, list, module)
@@ -73,7 +75,7 @@ func TestTheTarballNeedsNoGo(t *testing.T) {
 
 		assert.Len(t, c.playbook("kube_netprep.node.reset").succeeded().changes(), 1)
 		assert.Equal(t, before, h.Fingerprint())
-	}, allVersions...)
+	}, oldest, stable, newest)
 }
 
 func TestAnInstallFromGitBuildsOnFirstUse(t *testing.T) {
@@ -90,7 +92,7 @@ func TestAnInstallFromGitBuildsOnFirstUse(t *testing.T) {
 		assert.Empty(t, c.playbook("kube_netprep.node.prepare").succeeded().changes())
 
 		shipped := sh(t, "cat", filepath.Join(installed(t, newest).collection(), "bin/SHA256SUMS"))
-		assert.Contains(t, shipped, h.Sh("ls "+cache), "the build differs from the tarball's")
+		assert.Contains(t, shipped, h.Sh("readlink "+nodeCommand), "the build differs from the tarball's")
 	}, oldest, newest)
 }
 
@@ -132,8 +134,8 @@ func TestRunServesMixedArchitectures(t *testing.T) {
 
 	assert.Regexp(t, `(?s)arm64 +: ok=\d+ +changed=1.*arm64 +: ok=\d+ +changed=0`, out)
 	// Byte 18 of an ELF file is its machine.
-	assert.Equal(t, "3e", amd64.Sh("od -An -tx1 -j18 -N1 "+cache+"/*"))
-	assert.Equal(t, "b7", arm64.Sh("od -An -tx1 -j18 -N1 "+cache+"/*"))
+	assert.Equal(t, "3e", amd64.Sh("od -An -tx1 -j18 -N1 "+cachedBinary))
+	assert.Equal(t, "b7", arm64.Sh("od -An -tx1 -j18 -N1 "+cachedBinary))
 	assert.Contains(t, arm64.ReadFile(bootFile), "net.ipv4.ip_forward = 1")
 }
 

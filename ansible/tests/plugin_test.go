@@ -50,7 +50,7 @@ func TestACachedTaskIsOneOperationWithEveryBecomeMethod(t *testing.T) {
 				assert.Equal(t, []string{"upload"}, o.changes())
 				assert.Equal(t, 1, operations(o, "cached"))
 				assert.Contains(t, o.result("awkward", "node").Msg, awkward)
-				assert.Equal(t, "700 root\n700 root", h.Sh("stat -c '%a %U' "+cache+" "+cache+"/*"))
+				assert.Equal(t, "700 root\n700 root", h.Sh("stat -c '%a %U' "+cache+" "+cachedBinary))
 				assert.Empty(t, h.Sh("ls -A /home/"+lab.User+"/.ansible/tmp"))
 			})
 		}
@@ -109,6 +109,7 @@ func TestAsync(t *testing.T) {
 tasks:
   - {name: check, ` + module + `: {}, async: 120, poll: 1, check_mode: true}
   - {name: job, ` + module + `: {}, async: 120, poll: 1}
+  - {name: command, raw: ` + nodeCommand + ` --version, changed_when: false}
   - {name: after, ` + module + `: {}}
   - {name: reset, ` + module + `: {state: absent}, async: 120, poll: 1}`).succeeded()
 
@@ -130,8 +131,9 @@ func TestTheCache(t *testing.T) {
 
 	h.Sh("mkdir -m 700 " + cache + " && touch " + cache + "/older-version")
 	c.adHoc(module, "").succeeded()
-	digest := h.Sh("ls " + cache)
-	require.Equal(t, digest+"  -", h.Sh("cat "+cache+"/* | sha256sum"), "an older version stayed")
+	digest := h.Sh("readlink " + nodeCommand)
+	require.Equal(t, digest+"  -", h.Sh("sha256sum <"+nodeCommand))
+	require.Equal(t, digest+"\nkube_netprep", h.Sh("ls "+cache), "an older version stayed")
 	binary := cache + "/" + digest
 
 	for name, tamper := range map[string]string{
@@ -158,9 +160,10 @@ func TestTheCache(t *testing.T) {
 			// Only the folder is at fault: the planted program has the right name and a seal.
 			h.Sh("rm -rf " + cache + " /opt/elsewhere; mkdir -m 700 " + cache + "; " + spoil)
 			h.WriteFile(binary, "#!/bin/sh\ntouch /run/planted\n")
+			h.Sh("ln -s " + digest + " " + nodeCommand)
 			h.Sh("stat -c '%a %i %s %z' " + binary + " >" + cache + "/.seal")
 			o := c.in(t).adHoc(module, "").succeeded()
-			assert.Contains(t, o.prose(), cache+" is not a folder of mode 0700")
+			assert.Contains(t, o.prose(), cache+" is not a directory of mode 0700")
 			assert.False(t, exists(h, "/run/planted"))
 			assert.Contains(t, h.ReadFile(binary), "planted")
 			h.Sh("rm -r " + cache)
@@ -206,9 +209,23 @@ func TestHostsThatCannotRunIt(t *testing.T) {
 	assert.Contains(t, o.result("", "both").Msg, "ansible_remote_tmp")
 	assert.Contains(t, o.result("", "riscv").Msg, "no binary for the architecture 'riscv64'")
 	assert.Contains(t, o.result("", "user").Msg, "become: true")
-	assert.NotContains(t, o.prose(), "is not a folder of mode 0700")
+	assert.NotContains(t, o.prose(), "is not a directory of mode 0700")
 	assert.Empty(t, hosts["cache"].Sh("find /var/cache -type f"))
 
 	c.write(filepath.Join(c.collection(), "bin/kube_netprep-amd64"), "damaged")
 	c.adHoc(module, "", "--limit", "cache").failed("does not match its checksum")
+}
+
+func TestTheResultIsFoundAfterLoginOutputWithoutANewline(t *testing.T) {
+	t.Parallel()
+	h := node(t, "node")
+	h.WriteFile("/etc/ssh/sshrc", "printf 'Maintenance on Friday'\n")
+	// With become, the line that announces its success would end the unfinished one.
+	c := installed(t, stable, h).grouped("node ansible_become=false ansible_user=root").
+		with("ANSIBLE_REMOTE_TMP=/var/tmp", "ANSIBLE_SSH_TRANSFER_METHOD=piped")
+	assert.Contains(t, c.adHoc("raw", "echo now").succeeded().output, "Fridaynow")
+
+	o := c.play(thrice).succeeded()
+	assert.Equal(t, []string{"upload"}, o.changes())
+	assert.True(t, o.result("cached", "node").Ready)
 }

@@ -38,7 +38,8 @@ kubeadm_ignore_preflight_errors: [NumCPU]
 kube_netprep_options:
   kube_apiserver_node_port_range: "{{ 31000 }}-31999"
 `)
-		c.playbook(auditPlaybook, "-e", "kube_netprep_hosts=k8s_cluster").failed("2 hosts: 1 drifted, 1 blocked.")
+		c.playbook(auditPlaybook, "-e", "kube_netprep_hosts=k8s_cluster").
+			failed("2 hosts: 1 drifted, 1 blocked.", "move to nftables? no\n  On master: ipvs_conflict: ")
 		o := c.playbook("kube_netprep.node.prepare").failed()
 
 		// This kernel has no IPVS, which kube-vip needs on the control plane alone.
@@ -162,4 +163,27 @@ func TestModesAgreeWithTheCorpusOfKubesprayInventories(t *testing.T) {
 		assert.Equal(t, want, result.ProxyMode, "%s: %s", host.Source, result.Msg)
 		assert.ElementsMatch(t, host.IPVSUsers, result.IPVSUsers, host.Source)
 	}
+}
+
+func TestWithAnExplicitModeTheRoleRunsOnlyWhatItNeeds(t *testing.T) {
+	t.Parallel()
+	c := installed(t, newest, node(t, "master"), node(t, "worker")).grouped(kubesprayGroups + "[k8s_cluster]\nmaster\nworker\n")
+	const play = `
+vars: {kube_proxy_mode: nftables, kube_netprep_proxy_config_file: "out/{{ inventory_hostname }}.yml"}
+roles: [` + module + `]`
+	c.play(play, "--check").succeeded()
+	assert.NoDirExists(t, filepath.Join(c.home, "out"))
+
+	var ran []string
+	for _, e := range c.play(play).succeeded().events {
+		if e.Host == "worker" && e.Status != "skipped" && !strings.HasPrefix(e.Task, "Validating") {
+			ran = append(ran, e.Task)
+		}
+	}
+	assert.Equal(t, []string{prepareTask, "Set ipvs_required"}, ran)
+
+	assert.Equal(t, "master.yml", sh(t, "ls", filepath.Join(c.home, "out")))
+	saved := sh(t, "cat", filepath.Join(c.home, "out/master.yml"))
+	assert.Contains(t, saved, "\nkind: KubeProxyConfiguration\n")
+	assert.Contains(t, saved, "\nmode: nftables")
 }

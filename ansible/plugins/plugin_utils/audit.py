@@ -5,22 +5,28 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
-from . import cluster
-from .values import Result, failed_packet_test
+from . import answers, cluster, findings
+from .findings import Finding
+from .names import group
+from .values import Result
 
 STATUSES = ("ready", "drifted", "blocked", "unreachable", "waived")
-_SEVERITIES = ("error", "warning", "info")
+SEVERITIES = ("error", "warning", "info")
 
 
 class Host(TypedDict):
     status: str
+    # False when the host has no record of a run, and None when it was not examined.
+    prepared: bool | None
     distribution: str
     kernel: str
     running_mode: str
     proxy_mode: str
     viable_modes: list[str]
-    pending: list[dict[str, str]]
-    findings: list[dict[str, str]]
+    judged: dict[str, Any]
+    pending: list[dict[str, str | None]]
+    warnings: int
+    findings: list[Finding]
 
 
 class Cause(TypedDict):
@@ -33,55 +39,60 @@ class Cause(TypedDict):
     wordings: list[dict[str, Any]]
 
 
-class Answer(TypedDict):
-    answer: str
-    reasons: list[str]
-
-
 class Report(TypedDict):
     totals: dict[str, int]
     hosts: dict[str, Host]
     left_out: list[str]
     findings: list[Cause]
-    auto: Answer
-    nftables: Answer
+    auto: answers.Answer
+    nftables: answers.Answer
 
 
-def examine(result: Result, asked: str) -> Result:
+def examine(result: Result, asked: str, in_nftables: Result | None = None) -> Result:
     """Keep what the report needs of a result, since the controller holds one for every host."""
     sighting = cluster.sight(result, asked)
     if "error" in sighting:
-        return _unseen("blocked", "module_failed", sighting["error"], "Mend what the message names.")
+        return _unseen("blocked", "not_examined", sighting["error"], "mend what the message names.")
     status = "ready" if result["ready"] else "drifted" if result["actions"] else "waived"
+    judged = {"assumed": [], **result.get("judged", {}), "mode": result["proxy_mode"]}
+    if asked == "auto" and result["proxy_mode"] != cluster.NO_PROXY:
+        judged["assumed"] = [*judged["assumed"], "mode"]
     host: Host = {
-        "status": "blocked" if result["failed"] or failed_packet_test(result) else status,
+        "status": "blocked" if result["failed"] or findings.obstacles(result) else status,
+        "prepared": bool(sighting["prepared"]),
         "distribution": result["host"]["distribution"],
         "kernel": result["host"]["kernel"],
         "running_mode": sighting["running"],
         "proxy_mode": result["proxy_mode"],
         "viable_modes": [mode for mode in cluster.MODES if mode not in sighting["obstacles"]],
-        "pending": [{"kind": action["kind"], "name": action["name"]} for action in result["actions"]],
+        "judged": judged,
+        "pending": [_pending(action) for action in result["actions"]],
+        "warnings": sum(finding["severity"] == "warning" for finding in result["findings"]),
         "findings": result["findings"],
     }
-    return {"host": host, "sighting": sighting}
+    return {"host": host, "sighting": sighting, "move": answers.move(result, in_nftables or result)}
 
 
 def report(registered: Mapping[str, Result], left_out: Sequence[str] = ()) -> Report:
     """Build the report from what the examining task registered, and the cluster's hosts that it did not run on."""
-    examined = {name: _examined(task) for name, task in registered.items() if not task.get("skipped")}
+    examined = {name: _examined(task) for name, task in registered.items() if not task.get("outside")}
     hosts: dict[str, Host] = {name: entry["host"] for name, entry in examined.items()}
-    sightings: dict[str, cluster.Sighting] = {name: entry["sighting"] for name, entry in examined.items()}
-    hosts.update(_judged_together(hosts, sightings))
-    unseen = [name for name, sighting in sightings.items() if "error" in sighting] + list(left_out)
-    doubts = [f"Not examined: {cluster.names(unseen)}."] if unseen else []
+    seen = {name: entry["sighting"] for name, entry in examined.items() if "error" not in entry["sighting"]}
+    unseen = [name for name in examined if name not in seen] + list(left_out)
+    hosts.update(_judged_together(hosts, seen))
     statuses = [host["status"] for host in hosts.values()]
     return {
-        "totals": {"hosts": len(hosts), **{status: statuses.count(status) for status in STATUSES}},
+        "totals": {
+            "hosts": len(hosts),
+            **{status: statuses.count(status) for status in STATUSES},
+            "never_prepared": sum(host["prepared"] is False for host in hosts.values()),
+            "warnings": sum(host["warnings"] for host in hosts.values()),
+        },
         "hosts": hosts,
         "left_out": list(left_out),
         "findings": _causes(hosts),
-        "auto": _auto(sightings, doubts),
-        "nftables": _nftables(sightings, doubts),
+        "auto": answers.auto(seen, unseen),
+        "nftables": answers.nftables(seen, {name: examined[name]["move"] for name in seen}, unseen),
     }
 
 
@@ -89,24 +100,27 @@ def failing(report: Report) -> list[str]:
     return [name for name, host in report["hosts"].items() if host["status"] not in ("ready", "waived")]
 
 
-def _judged_together(hosts: Mapping[str, Host], sightings: Mapping[str, cluster.Sighting]) -> dict[str, Host]:
+def _pending(action: Result) -> dict[str, str | None]:
+    # The content of a file would make the report of a large fleet huge.
+    return {key: action[key] for key in ("kind", "name", *(("before", "after") if action["kind"] == "sysctl" else ()))}
+
+
+def _judged_together(hosts: Mapping[str, Host], seen: Mapping[str, cluster.Sighting]) -> dict[str, Host]:
     """Return the hosts under auto that the role would refuse, or give another mode than they picked alone."""
-    seen = {name: sighting for name, sighting in sightings.items() if sighting.get("picks") in cluster.MODES}
-    under_auto = {name: hosts[name] for name, sighting in seen.items() if sighting["asked"] == "auto"}
+    under_auto = {n: hosts[n] for n, s in seen.items() if s["asked"] == "auto" and s["picks"] in cluster.MODES}
     try:
         mode, reason = cluster.decide(seen)
     except cluster.NoCommonModeError as error:
-        refusal = _finding(
-            "no_common_mode", "error", "cluster", f"{error.lines[0]} {'; '.join(error.lines[1:])}", error.fix
-        )
+        message = f"{error.lines[0]} {'; '.join(error.lines[1:])}"
+        refusal = findings.new("no_common_mode", "error", "cluster", message, error.fix)
         return {n: {**h, "status": "blocked", "findings": [*h["findings"], refusal]} for n, h in under_auto.items()}
-    note = _finding(
-        "cluster_mode", "warning", mode, f"auto would prepare this host for {mode}. {reason}", "Prepare it."
-    )
+    message = f"auto would prepare this host for {mode}. {reason}"
+    note = findings.new("cluster_mode", "warning", mode, message, "run the playbook kube_netprep.node.prepare.")
     return {
         name: {
             **host,
             "status": "blocked" if host["status"] == "blocked" else "drifted",
+            "warnings": host["warnings"] + 1,
             "findings": [*host["findings"], note],
         }
         for name, host in under_auto.items()
@@ -114,28 +128,27 @@ def _judged_together(hosts: Mapping[str, Host], sightings: Mapping[str, cluster.
     }
 
 
-def _finding(code: str, severity: str, subject: str, message: str, fix: str) -> dict[str, str]:
-    return {"code": code, "severity": severity, "subject": subject, "message": message, "fix": fix}
-
-
 def _examined(task: Result) -> Result:
     if "sighting" in task:
         return task
     if task.get("unreachable"):
-        return _unseen("unreachable", "unreachable", task["msg"], "Restore the connection, or leave the host out.")
+        return _unseen("unreachable", "unreachable", task["msg"], "restore the connection, or leave the host out.")
     return examine(task, "")
 
 
 def _unseen(status: str, code: str, message: str, fix: str) -> Result:
-    finding = _finding(code, "error", "host", str(message).strip(), fix)
+    finding = findings.new(code, "error", "host", str(message).strip(), fix)
     host: Host = {
         "status": status,
+        "prepared": None,
         "distribution": "",
         "kernel": "",
         "running_mode": "",
         "proxy_mode": "",
         "viable_modes": [],
+        "judged": {},
         "pending": [],
+        "warnings": 0,
         "findings": [finding],
     }
     return {"host": host, "sighting": {"error": finding["message"]}}
@@ -145,41 +158,15 @@ def _causes(hosts: Mapping[str, Host]) -> list[Cause]:
     wordings: dict[tuple[int, str, str], list[tuple[tuple[str, str], str]]] = {}
     for name, host in hosts.items():
         for finding in host["findings"]:
-            key = (_SEVERITIES.index(finding["severity"]), finding["code"], finding["subject"])
+            key = (SEVERITIES.index(finding["severity"]), finding["code"], finding["subject"])
             wordings.setdefault(key, []).append(((finding["message"], finding["fix"]), name))
     return [
         {
             "code": code,
-            "severity": _SEVERITIES[severity],
+            "severity": SEVERITIES[severity],
             "subject": subject,
             "hosts": list(dict.fromkeys(name for _, name in pairs)),
-            "wordings": [{"message": m, "fix": fix, "hosts": on} for (m, fix), on in cluster.group(pairs).items()],
+            "wordings": [{"message": m, "fix": fix, "hosts": on} for (m, fix), on in group(pairs).items()],
         }
         for (severity, code, subject), pairs in sorted(wordings.items())
     ]
-
-
-def _auto(sightings: Mapping[str, cluster.Sighting], doubts: list[str]) -> Answer:
-    """Say what the role would choose under auto, so the modes that the inventory sets do not count."""
-    seen: dict[str, cluster.Sighting] = {n: {**s, "asked": "auto"} for n, s in sightings.items() if "error" not in s}
-    if not seen:
-        return {"answer": "unknown", "reasons": ["No host could be examined."]}
-    if all(sighting["picks"] == "none" for sighting in seen.values()):
-        return {"answer": "none", "reasons": ["The cluster has no kube-proxy."]}
-    try:
-        decision = cluster.decide(seen)
-    except cluster.NoCommonModeError as error:
-        return {"answer": "refused", "reasons": error.lines}
-    if doubts:
-        return {"answer": "unknown", "reasons": [f"The examined hosts alone would get {decision.mode}.", *doubts]}
-    return {"answer": decision.mode, "reasons": [decision.reason]}
-
-
-def _nftables(sightings: Mapping[str, cluster.Sighting], doubts: list[str]) -> Answer:
-    if lines := cluster.obstacles(sightings, "nftables"):
-        return {"answer": "no", "reasons": lines + doubts}
-    if doubts or not sightings:
-        return {"answer": "unknown", "reasons": doubts}
-    if all(sighting["running"] == "nftables" for sighting in sightings.values()):
-        return {"answer": "yes", "reasons": ["Every host runs it already."]}
-    return {"answer": "yes", "reasons": ["Every host can run it."]}

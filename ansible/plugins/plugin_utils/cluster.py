@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
+from .names import group, names
 from .values import Result
 
 MODES = ("iptables", "ipvs", "nftables")
+NO_PROXY = "none"
 _NEEDS_CONFIG = "mode_needs_config"
-_NAMED_HOSTS = 20
 _WITNESSES = 3
 
 
@@ -68,7 +69,7 @@ def share(hosts: Sequence[str], batch: Sequence[str], host: str) -> list[str]:
 def sight(result: Result, asked: str) -> Sighting:
     """Sum up the result of a run in check mode."""
     if "proxy_modes" not in result:
-        return {"error": result.get("msg", "no result")}
+        return {"error": str(result.get("msg", "no result"))}
     modes = result["proxy_modes"]
     sighting: Sighting = {
         "asked": asked,
@@ -89,13 +90,16 @@ def has_mode(sighting: Sighting) -> bool:
 
 def decide(sightings: Mapping[str, Sighting]) -> Decision:
     """Return the mode for hosts that were all seen, or raise NoCommonModeError."""
+    sightings = {host: sighting for host, sighting in sightings.items() if sighting.get("picks") != NO_PROXY}
+    if not sightings:
+        return Decision(NO_PROXY, "The cluster has no kube-proxy.")
     running = group((s.get("running"), host) for host, s in sightings.items() if s.get("running") in MODES)
     asked = group((s.get("asked"), host) for host, s in sightings.items() if s.get("asked") in MODES)
     prepared = group((s.get("prepared"), host) for host, s in sightings.items() if s.get("prepared") in MODES)
 
-    claims = [(mode, f"{mode} is running on {names(hosts)}") for mode, hosts in running.items()]
+    claims = [(mode, f"{mode} is running on {names(hosts, 5)}") for mode, hosts in running.items()]
     claims += [(mode, f"{mode} is set for {names(hosts)}") for mode, hosts in asked.items()]
-    claims = claims or [(mode, f"{mode} was last prepared on {names(hosts)}") for mode, hosts in prepared.items()]
+    claims = claims or [(mode, f"{mode} was last prepared on {names(hosts, 5)}") for mode, hosts in prepared.items()]
     if len({mode for mode, _ in claims}) > 1:
         raise NoCommonModeError("the hosts disagree", [claim for _, claim in claims])
     if claims:
@@ -106,7 +110,7 @@ def decide(sightings: Mapping[str, Sighting]) -> Decision:
 
     wanting = [host for host, s in sightings.items() if s.get("picks") == "nftables"]
     if wanting and not obstacles(sightings, "nftables"):
-        return Decision("nftables", f"Every host can run nftables, and {names(wanting)} would pick it alone.")
+        return Decision("nftables", f"Every host can run nftables, and {names(wanting, 5)} would pick it alone.")
     if not obstacles(sightings, "iptables"):
         return Decision("iptables", "Every host can run iptables, which is kube-proxy's default.")
     lines = obstacles(sightings, "iptables") + obstacles(sightings, "nftables")
@@ -130,15 +134,3 @@ def errors(sightings: Mapping[str, Sighting]) -> list[str]:
     """Return a line for each reason why hosts could not be looked at."""
     reasons = group((s["error"], host) for host, s in sightings.items() if "error" in s)
     return [f"{names(hosts)}: {reason}" for reason, hosts in reasons.items()]
-
-
-def group(pairs: Iterable[tuple[Any, str]]) -> dict[Any, list[str]]:
-    hosts: dict[Any, list[str]] = {}
-    for key, host in pairs:
-        hosts.setdefault(key, []).append(host)
-    return hosts
-
-
-def names(hosts: Sequence[str]) -> str:
-    more = len(hosts) - _NAMED_HOSTS
-    return ", ".join(hosts[:_NAMED_HOSTS]) + (f" and {more} more" if more > 0 else "")

@@ -1,7 +1,8 @@
 """The shell lines that keep and run the module on a host.
 
 Each is one line without single quotes, since Ansible quotes it again for every shell on the way.
-In all of them $c is the cache, $d a digest and $m the binary to run.
+In all of them $c is the cache, $d a digest and $m the binary to run. They print a newline before any answer,
+because a login script may have left a line unfinished.
 """
 
 from __future__ import annotations
@@ -10,6 +11,8 @@ import shlex
 from collections.abc import Iterable
 
 CACHE = "/var/cache/kube_netprep"
+# A symlink to the current binary, which is the command for people on the node.
+_COMMAND = "$c/kube_netprep"
 
 # A line that starts with one of these is a report to the plugin.
 MISS = "kube_netprep-miss:"
@@ -42,8 +45,8 @@ def run_cached(digests: Iterable[str], command: str, *, has_input: bool) -> str:
     # On a noexec mount nothing passes -x.
     return (
         f"c={CACHE}; m=; for d in {' '.join(digests)}; do if [ -x $c/$d ]; then m=$c/$d; fi; done; "
-        f'if [ -n "$m" ] && [ -d /proc/self/fd ] && {_SEALED}; '
-        f'then {command}; else {drain}echo; echo "{MISS}$(uname -m)"; fi'
+        f'if [ -n "$m" ] && [ -L {_COMMAND} ] && [ -d /proc/self/fd ] && {_SEALED}; '
+        f'then echo; {command}; else {drain}echo; echo "{MISS}$(uname -m)"; fi'
     )
 
 
@@ -53,13 +56,13 @@ def run_uploaded(upload: str, digest: str, command: str, *, keep: bool) -> str:
     store = (
         f"mkdir -m 700 $c 2>/dev/null; if {_PRIVATE}; then n=$c/new.$$; "
         'if (cp "$m" $n && chmod 700 $n && [ -x $n ] && [ "$(sha256sum <$n)" = "$d  -" ] && mv -f $n $c/$d && '
-        f"umask 077 && {_DESCRIBE} $c/$d >$c/.seal) 2>/dev/null; then m=$c/$d; "
-        'for o in $c/*; do [ "$o" = $m ] || rm -f "$o"; done; else rm -f $n; fi; '
+        f"umask 077 && {_DESCRIBE} $c/$d >$c/.seal) 2>/dev/null; then m=$c/$d; ln -sfn $d {_COMMAND}; "
+        f'for o in $c/*; do [ "$o" = $m ] || [ "$o" = {_COMMAND} ] || rm -f "$o"; done; else rm -f $n; fi; '
         f"elif [ -e $c ] && [ -w ${{c%/*}} ]; then echo; echo {UNSAFE}; fi; "
     )
     return (
         f"c={CACHE}; d={digest}; m={shlex.quote(upload)}; {store if keep else ''}"
-        f'if [ -x "$m" ]; then {command}; else echo; echo {NOEXEC}; fi'
+        f'if [ -x "$m" ]; then echo; {command}; else echo; echo {NOEXEC}; fi'
     )
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleActionFail
@@ -9,6 +11,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 Options = dict[str, Any]
 Result = dict[str, Any]
+Variables = Mapping[str, Any]
 
 
 def word(value: object) -> str:
@@ -35,10 +38,15 @@ def items(value: object) -> list[Any]:
     return [part.strip() for part in str(value).split(",")] if word(value) else []
 
 
-def failed_packet_test(result: Result) -> bool:
-    """Check mode only warns of a packet test that failed earlier, though a real run would repeat it."""
-    return any(f["code"] == "verify_failed" and f["severity"] != "info" for f in result.get("findings", []))
-
-
 def resets(options: Options) -> bool:
     return word(options.get("state")) == "absent"
+
+
+def write_file(name: str, content: str) -> None:
+    """Write a file on the controller that a variable names."""
+    path = Path(name).expanduser()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content, encoding="utf-8")
+    except OSError as error:
+        raise AnsibleActionFail(f"{name} cannot be written: {error}") from None

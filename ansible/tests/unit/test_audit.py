@@ -24,6 +24,8 @@ def examined(mode, *, running=False, asked="auto", findings=()):
         ([examined("nftables", asked="nftables"), examined("iptables", asked="iptables")], ["ready", "ready"]),
         ([examined("iptables", findings=[{"code": "verify_failed", "severity": "warning"}])], ["blocked"]),
         ([examined("iptables", findings=[{"code": "verify_failed", "severity": "info"}])], ["waived"]),
+        ([examined("iptables", findings=[{"code": "x", "severity": "warning", "blocks": True}])], ["blocked"]),
+        ([examined("iptables", findings=[{"code": "x", "severity": "info", "blocks": True}])], ["waived"]),
     ],
 )
 def test_the_audit_fails_what_the_role_would_change_or_refuse(hosts, statuses):
@@ -37,4 +39,6 @@ def test_part_of_a_cluster_does_not_answer_for_it():
     whole, part = audit.report(hosts), audit.report(hosts, ["b"])
     assert (whole["auto"]["answer"], whole["nftables"]["answer"]) == ("iptables", "yes")
     assert (part["auto"]["answer"], part["nftables"]["answer"]) == ("unknown", "unknown")
-    assert part["nftables"]["reasons"] == ["Not examined: b."]
+    assert (part["auto"]["among_examined"], part["nftables"]["among_examined"]) == ("iptables", "yes")
+    assert part["nftables"]["not_examined"] == ["b"]
+    assert part["nftables"]["reasons"][-1] == "Not examined: b."

@@ -4,21 +4,25 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible.errors import AnsibleActionFail
-from plugin_utils import kubespray
+from plugin_utils import inventory, kubespray
+from plugin_utils.layout import Layout
 
 ROOT = Path(__file__).parents[3]
 GROUPS = {"k8s_cluster": [], "kube_control_plane": [], "kube_node": [], "etcd": []}
 
 
 def options(variables, group_names=("kube_control_plane",), mode=""):
-    return kubespray.module_options(variables, GROUPS, group_names, mode)
+    return inventory.module_options(
+        "host", variables, Layout({**GROUPS, **{name: ["host"] for name in group_names}}), mode
+    )
 
 
 def test_the_variables_are_those_of_the_schema_and_the_argument_specs():
     schema = json.loads((ROOT / "schemas/options.json").read_text())
     assert set(kubespray.OPTIONS) == {name for name, rule in schema["properties"].items() if rule.get("x-kubespray")}
     specs = yaml.safe_load((ROOT / "ansible/roles/kube_netprep/meta/argument_specs.yml").read_text())
-    assert set(specs["argument_specs"]["main"]["options"]) == kubespray.VARIABLES
+    documented = specs["argument_specs"]["main"]["options"]
+    assert {name for name in documented if not name.startswith("kube_netprep_")} == kubespray.VARIABLES
 
 
 def test_only_kubesprays_own_names_are_read_and_the_mapping_wins():
@@ -27,25 +31,27 @@ def test_only_kubesprays_own_names_are_read_and_the_mapping_wins():
     assert options(variables) == {"kube_version": "1.33", "metallb_enabled": "yes", "verify": "never"}
 
 
+@pytest.mark.parametrize(("value", "mode"), [(None, "auto"), ("", "auto"), (" IPVS ", "ipvs")])
+def test_requested_mode(value, mode):
+    assert inventory.requested_mode(options({"kube_proxy_mode": value})) == mode
+
+
 @pytest.mark.parametrize(
-    ("variables", "mode"),
+    ("variables", "may_lack"),
     [
-        ({}, "auto"),
-        ({"kube_proxy_mode": " IPVS "}, "ipvs"),
-        ({"kube_proxy_mode": None}, "auto"),
-        ({"kube_proxy_remove": "false"}, "auto"),
-        ({"kube_proxy_remove": "false", "kube_proxy_deployed": False}, "none"),
-        ({"kube_proxy_remove": True, "kube_proxy_deployed": "True"}, "auto"),
-        ({"kube_network_plugin": "calico", "calico_bpf_enabled": True}, "none"),
-        ({"kube_network_plugin": "calico", "calico_bpf_enabled": True, "kube_proxy_deployed": True}, "auto"),
-        ({"kube_network_plugin": "flannel", "calico_bpf_enabled": True}, "auto"),
-        ({"kube_network_plugin": "cilium", "cilium_kube_proxy_replacement": "strict"}, "none"),
-        ({"kube_network_plugin": "cilium", "cilium_kube_proxy_replacement": "partial"}, "auto"),
-        ({"kube_network_plugin": "kube-router", "kube_router_run_service_proxy": "yes"}, "none"),
+        ({}, False),
+        ({"kube_proxy_remove": "false"}, False),
+        ({"kube_proxy_remove": "false", "kube_proxy_deployed": False}, True),
+        ({"kube_proxy_remove": True, "kube_proxy_deployed": "True"}, False),
+        ({"calico_bpf_enabled": True}, True),
+        ({"kube_network_plugin": "calico", "calico_bpf_enabled": True, "kube_proxy_deployed": True}, False),
+        ({"cilium_kube_proxy_replacement": "strict"}, True),
+        ({"cilium_kube_proxy_replacement": "partial"}, False),
+        ({"kube_router_run_service_proxy": "yes"}, True),
     ],
 )
-def test_requested_mode(variables, mode):
-    assert kubespray.requested_mode(options(variables)) == mode
+def test_kube_proxy_deployed_decides_over_the_other_switches(variables, may_lack):
+    assert kubespray.may_lack_kube_proxy(options(variables)) is may_lack
 
 
 @pytest.mark.parametrize(
@@ -89,18 +95,11 @@ def test_dual_stack():
     assert options({**variables, "ipv6_stack": False})["ipv6_stack"] is False
 
 
-def test_ipvs_modules_are_added_in_that_mode_alone():
-    variables = {"kube_proxy_ipvs_modules": ["ip_vs_sh"], "kube_netprep_options": {"additional_modules": "sctp"}}
-    assert options(variables, mode="ipvs")["additional_modules"] == ["sctp", "ip_vs_sh"]
-    assert options(variables, mode="nftables")["additional_modules"] == "sctp"
-    assert options({**variables, "kube_proxy_deployed": False}, mode="ipvs")["additional_modules"] == "sctp"
-
-
 def test_kube_vip_runs_on_the_control_plane_if_there_is_one():
     variables = {"kube_vip_enabled": True, "kube_vip_lb_enable": True}
     assert options(variables) == variables
     assert options(variables, group_names=["kube_node"]) == {}
-    assert kubespray.module_options(variables, {"all": []}, []) == variables
+    assert inventory.module_options("host", variables, Layout({"all": ["host"]})) == variables
 
 
 @pytest.mark.parametrize(
@@ -117,4 +116,4 @@ def test_kube_vip_runs_on_the_control_plane_if_there_is_one():
     ],
 )
 def test_membership(groups, group_names, member):
-    assert kubespray.in_cluster(dict.fromkeys(groups, ()), group_names) is member
+    assert Layout({name: ["host"] * (name in group_names) for name in groups}).is_node("host") is member

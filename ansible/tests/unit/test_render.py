@@ -28,7 +28,7 @@ def structure(text):
 
 def test_text_from_a_host_stays_text():
     rng, plain = random.Random(1), structure("x")
-    assert plain.count("<td>") == 14
+    assert plain.count("<td>") == 16
     for _ in range(300):
         text = "x" + "".join(rng.choices(PIECES, k=8))
         assert structure(text) == plain, text

@@ -30,7 +30,7 @@ func TestCostOfTheTaskAndTheRole(t *testing.T) {
 		repeated("raw", roundTrip),
 		repeated("task", task),
 		repeated("ping", object{"ansible.builtin.ping": nil}),
-		repeated("role", ourRole(typical)),
+		repeated("role", object{"ansible.builtin.include_role": object{"name": ourName}, "vars": typical}),
 	}, rounds)...))
 	require.Zero(t, timed.changedHosts(), timed.output)
 
@@ -40,5 +40,5 @@ func TestCostOfTheTaskAndTheRole(t *testing.T) {
 	}
 	t.Logf("raw takes %v, the task %v, ping %v, the role %v", each("raw"), each("task"), each("ping"), each("role"))
 	atMost(t, "the task against raw", ratio(each("task"), each("raw")), 1.5)
-	atMost(t, "the role against ping", ratio(each("role"), each("ping")), 0.75)
+	atMost(t, "the role against ping", ratio(each("role"), each("ping")), 0.6)
 }

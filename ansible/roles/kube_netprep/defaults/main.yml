@@ -1,6 +1,8 @@
 ---
 # kubespray's variables get no default here: one would hide kubespray's own, and the module's.
 kube_netprep_options: {}
+kube_netprep_proxy_config_file: ""
+kube_netprep_kubespray: false
 
 kube_netprep_audit_json: ""
 kube_netprep_audit_markdown: ""

@@ -15,6 +15,18 @@ argument_specs:
             Any options of the C(kube_netprep) module. They override the variables below, and are the only way to give
             an option that kubespray does not have.
         type: dict
+      kube_netprep_proxy_config_file:
+        description:
+          - >-
+            A file on the controller that gets C(kube_proxy_config) as YAML, from the first control-plane host of the
+            play. Check mode does not write it.
+        type: raw
+      kube_netprep_kubespray:
+        description:
+          - >-
+            Makes the collection's playbooks load kubespray's defaults. Give the directory of a kubespray checkout, or
+            true to look on the roles path and in kubespray's collection.
+        type: raw
       kube_version:
         description:
           - >-
@@ -277,7 +289,7 @@ argument_specs:
     short_description: Find out what a host needs and change nothing
     description:
       - >-
-        Takes the same variables as C(main).
+        Fails when a finding keeps the host from being ready. Takes the same variables as C(main).
     author: The kube_netprep authors
     options: *variables
   reset:

@@ -8,11 +8,13 @@
   loop_control:
     loop_var: kube_netprep_host
   register: kube_netprep_near
+  ignore_errors: true
+  ignore_unreachable: true
 
 - name: Decide the mode  # noqa: run-once[task]
   kube_netprep_role:
     step: decide
-    looks: [kube_netprep_near]
+    looks: [near]
   run_once: true
   register: kube_netprep_cluster
 
@@ -31,3 +33,4 @@
   ansible.builtin.set_fact:
     kube_proxy_mode: "{{ kube_netprep_cluster.decision.mode }}"
   run_once: true
+  when: kube_netprep_cluster.decision.mode != 'none'

@@ -8,10 +8,12 @@
   loop_control:
     loop_var: kube_netprep_host
   register: kube_netprep_far
+  ignore_errors: true
+  ignore_unreachable: true
 
 - name: Decide the mode with them  # noqa: run-once[task]
   kube_netprep_role:
     step: decide
-    looks: [kube_netprep_near, kube_netprep_far]
+    looks: [near, far]
   run_once: true
   register: kube_netprep_cluster

@@ -24,5 +24,6 @@ func findingsPage() string {
 	for _, entry := range slices.SortedFunc(slices.Values(policy.Catalog), byCode) {
 		p.add("## "+string(entry.Code), fmt.Sprintf("**%s.** %s", capitalized(string(entry.Severity)), entry.When), "Fix: "+entry.Fix)
 	}
+	addCollectionFindings(p)
 	return p.String()
 }

@@ -6,7 +6,8 @@ import "kube_netprep/modules/kube_netprep/internal/spec"
 var entryPoints = []struct{ name, summary, description string }{
 	{"main", summary, "Runs the module with the options that kubespray's variables and `kube_netprep_options` give, " +
 		"and sets the facts `kube_netprep_result` and `ipvs_required`."},
-	{"preflight", "Find out what a host needs and change nothing", "Takes the same variables as `main`."},
+	{"preflight", "Find out what a host needs and change nothing", "Fails when a finding keeps the host from being ready. " +
+		"Takes the same variables as `main`."},
 	{"reset", "Undo the preparation of a host", "Runs the module with `state=absent`. Takes the same variables as `main`."},
 	{"audit", "Report on every host and change nothing", "Reads the variables of `main` too, but does not validate " +
 		"them first, so that one host's bad value cannot stop the report."},
@@ -74,6 +75,10 @@ func writeVariables(w yamlWriter, options *spec.Schema) {
 		entry.prose("description", paragraphs...)
 		entry.set("type", "raw")
 	}
+	variable("kube_netprep_proxy_config_file", "A file on the controller that gets `kube_proxy_config` as YAML, "+
+		"from the first control-plane host of the play. Check mode does not write it.")
+	variable("kube_netprep_kubespray", "Makes the collection's playbooks load kubespray's defaults. Give the directory of "+
+		"a kubespray checkout, or true to look on the roles path and in kubespray's collection.")
 	for _, option := range options.Properties {
 		if option.Kubespray {
 			variable(option.Name, meaningOf(option), "Type: "+typeOf(option)+". Default: "+defaultOf(option)+".")

@@ -1,0 +1,79 @@
+"""The base of the action plugins that take the module's options from the inventory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from . import cluster, findings, inventory
+from .layout import Layout
+from .runner import ModuleRunner
+from .values import Options, Result, Variables
+
+
+class RoleAction(ModuleRunner):
+    @property
+    def host(self) -> str:
+        return str(self.variables["inventory_hostname"])
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.variables["groups"])
+
+    @cached_property
+    def rendered(self) -> Variables:
+        """This host's variables, with their templates filled in."""
+        return _Rendered(self, self.variables)
+
+    def host_options(self, variables: Variables | None = None, mode: str = "") -> Options:
+        """Return the module's options for this host, or for the host whose variables these are."""
+        rendered = self.rendered if variables is None else _Rendered(self, variables)
+        return inventory.module_options(rendered["inventory_hostname"], rendered, self.layout, mode)
+
+    def run_module(self, options: Options, *, check: bool = False, keep: bool = True, secret: bool = False) -> Result:
+        return super().run_module(findings.without_role_codes(options), check=check, keep=keep, secret=secret)
+
+    def look(self, variables: Variables | None = None) -> cluster.Sighting:
+        """Look at the host at the other end of the connection. No error there fails the task."""
+        host = str((variables or self.variables)["inventory_hostname"])
+        # Outside k8s_cluster, what a host seems to ask for is only kubespray's default.
+        left_out = "k8s_cluster" in self.layout.groups and self.layout.lacks_cluster_group(host)
+        try:
+            try:
+                options = self.host_options(variables, "auto" if left_out else "")
+                result = self.run_module(options, check=True)
+            finally:
+                self.remove_uploads()
+        except AnsibleError as error:
+            return {"error": str(error).strip()}
+        return cluster.sight(result, inventory.requested_mode(options))
+
+    def scope(self) -> cluster.Scope:
+        """Return the cluster's hosts, those that the play leaves out included."""
+        play = self.variables["ansible_play_hosts_all"]
+        hosts = self.layout.hosts
+        if hosts is None:
+            hosts = self.hosts_without_limit() if self.variables.get("ansible_limit") else play
+        return cluster.Scope.of(hosts, play, self.layout.control_plane)
+
+
+class _Rendered(Mapping[str, Any]):
+    """Templates a variable when it is read, so that one which nobody reads cannot fail the task."""
+
+    def __init__(self, action: RoleAction, variables: Variables) -> None:
+        self._action, self._variables = action, variables
+        self._values: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._values:
+            self._values[name] = self._action.template(self._variables[name], self._variables)
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._variables)
+
+    def __len__(self) -> int:
+        return len(self._variables)

@@ -1,0 +1,95 @@
+"""The role's steps that run the module on one host."""
+
+from __future__ import annotations
+
+import yaml
+
+from . import auto, cautions, cluster, findings, inventory, kubespray
+from .role import RoleAction
+from .values import Options, Result, items, resets, word, write_file
+
+
+def survey(action: RoleAction, chooses_mode: bool) -> Result:
+    """Say whether the role has work on this host, and what it must first find out about the others."""
+    if not action.layout.is_node(action.host):
+        return {"member": False, "auto": False}
+    return {"member": True, **(auto.survey(action) if chooses_mode else {"auto": False})}
+
+
+def apply(action: RoleAction) -> Result:
+    if not action.layout.is_node(action.host):
+        return {"changed": False, "msg": "The host is not in the cluster."}
+    decision = (
+        action.variables["kube_netprep_cluster"]["decision"] if auto.survey_of(action.variables).get("auto") else {}
+    )
+    if decision.get("mode") in cluster.MODES:
+        result = _apply_decision(action, decision)
+    else:
+        result = run(action, action.host_options())
+    if not result["failed"] and not action.check_mode:
+        _save_proxy_config(action, result)
+    return result
+
+
+def preflight(action: RoleAction) -> Result:
+    result = run(action, preparing_options(action), check=True)
+    if (obstacles := findings.obstacles(result)) and not result["failed"]:
+        result.update(failed=True, msg="\n".join(["Not ready.", *map(findings.describe, obstacles)]))
+    return {**result, "changed": False, "diff": []}
+
+
+def reset(action: RoleAction) -> Result:
+    return run(action, {**action.host_options(), "state": "absent"})
+
+
+def preparing_options(action: RoleAction, mode: str = "") -> Options:
+    return {**action.host_options(mode=mode), "state": "present"}
+
+
+def run(action: RoleAction, options: Options, *, check: bool = False) -> Result:
+    """Run the module with a host's options, and add what only the role can see."""
+    result = action.run_module(_with_ipvs_modules(action, options), check=check)
+    if "findings" in result and not resets(options):
+        findings.add(result, cautions.about(action.host, action.rendered, action.layout, options, result), options)
+    return result
+
+
+def _apply_decision(action: RoleAction, decision: Result) -> Result:
+    mode, variable = decision["mode"], word(action.rendered["kube_proxy_mode"])
+    beaten = f"auto chose {mode}, but an extra variable or a role parameter keeps kube_proxy_mode at {variable}"
+    if variable in cluster.MODES and variable != mode:
+        return {"failed": True, "msg": f"{beaten}. Fix: drop either that or auto."}
+
+    result = run(action, action.host_options(mode=mode))
+    if result.get("proxy_mode") != mode:
+        return result
+    result["proxy_mode_reason"] = decision["reason"]
+    # The module was given the mode, so it cannot know that nobody has configured it.
+    result["findings"] += decision["notes"].get("findings", [])
+    warnings = result.setdefault("warnings", [])
+    warnings += decision["notes"].get("warnings", [])
+    if variable != mode:
+        warnings.append(f"{beaten}. Later tasks must read kube_netprep_result.proxy_mode.")
+    return result
+
+
+def _with_ipvs_modules(action: RoleAction, options: Options) -> Options:
+    """Add kubespray's own list of modules, if kube-proxy is to run in ipvs mode."""
+    if inventory.requested_mode(options) != "ipvs" or not (
+        more := items(action.rendered.get("kube_proxy_ipvs_modules"))
+    ):
+        return options
+    may_lack_proxy = kubespray.may_lack_kube_proxy(options)
+    if may_lack_proxy and action.run_module(options, check=True).get("proxy_mode") == cluster.NO_PROXY:
+        return options
+    return {**options, "additional_modules": items(options.get("additional_modules")) + more}
+
+
+def _save_proxy_config(action: RoleAction, result: Result) -> None:
+    """Write the file from one host's result. Only a control-plane host knows what kube-vip needs in it."""
+    path = action.rendered.get("kube_netprep_proxy_config_file")
+    if not path or not result.get("kube_proxy_config"):
+        return
+    playing = filter(action.layout.is_node, action.variables["ansible_play_hosts"])
+    if action.host == next(filter(action.layout.may_be_control_plane, playing), None):
+        write_file(str(path), yaml.safe_dump(result["kube_proxy_config"], explicit_start=True))

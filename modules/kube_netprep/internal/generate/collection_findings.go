@@ -1,0 +1,50 @@
+package main
+
+import "fmt"
+
+// collectionFinding explains a code that the collection's plugins give, and the module never does.
+type collectionFinding struct{ code, severity, when, fix string }
+
+// collectionFindings holds those codes by the part of the collection that gives them.
+var collectionFindings = []struct {
+	title, introduction string
+	findings            []collectionFinding
+}{
+	{
+		"Findings of the role",
+		"The role adds these to the module's result. `ignore_findings` in `kube_netprep_options` waives them.",
+		[]collectionFinding{
+			{"cluster_group_missing", "Warning", "The inventory has kubespray's groups, but the host is not in `k8s_cluster`. " +
+				"Its variables in `group_vars/k8s_cluster` were not read, so the host may have been prepared for the defaults.",
+				"Import `kube_netprep.node.groups` before the play, or list the groups under `[k8s_cluster:children]`."},
+			{"mode_disagreement", "Warning", "`kube_netprep_options` asks for one kube-proxy mode and the variable " +
+				"`kube_proxy_mode` names another. The host is prepared for the first, and the installer will use the second.",
+				"Set the mode in `kube_proxy_mode` alone."},
+			{"reserved_ports_dropped", "Warning", "The host reserves ports beside the NodePort range. " +
+				"kubespray replaces the live list with that range on every run.",
+				"List the ports in `additional_sysctl`, and run `kube_netprep.node.kubespray` after kubespray as well as before it."},
+		},
+	},
+	{
+		"Findings of the audit",
+		"These appear only in the audit's report, and cannot be waived.",
+		[]collectionFinding{
+			{"cluster_mode", "Warning", "Under `auto`, the host would pick one mode alone, and the role would give it the cluster's other mode.",
+				"Run `kube_netprep.node.prepare`."},
+			{"no_common_mode", "Error", "Under `auto`, no kube-proxy mode suits every host. The message names the hosts and the reasons.",
+				"Mend or remove those hosts, or set `kube_proxy_mode` for the whole cluster."},
+			{"not_examined", "Error", "The module gave no verdict on the host. Usually a variable is undefined or an option has a bad value.",
+				"Mend what the message names."},
+			{"unreachable", "Error", "Ansible could not connect to the host.", "Restore the connection, or leave the host out."},
+		},
+	},
+}
+
+func addCollectionFindings(p *page) {
+	for _, part := range collectionFindings {
+		p.add("# "+part.title, part.introduction)
+		for _, finding := range part.findings {
+			p.add("## "+finding.code, fmt.Sprintf("**%s.** %s", finding.severity, finding.when), "Fix: "+finding.fix)
+		}
+	}
+}
