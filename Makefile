@@ -12,7 +12,7 @@ run:
 	@INVENTORY='$(INVENTORY)' scripts/run
 
 test-unit:
-	go test -short -timeout 5m $(GOTEST) ./...
+	go test -count=1 -short -timeout 5m $(GOTEST) ./...
 
 test:
 	scripts/need node emulation
