@@ -116,6 +116,7 @@ func TestTheRoleRunsFromAPlainCheckout(t *testing.T) {
 }
 
 func TestRunPreparesAThrowawayNodeTwice(t *testing.T) {
+	lab.NeedRoot(t)
 	t.Parallel()
 	first, second, found := strings.Cut(sh(t, filepath.Join(checkout(t), "scripts/run")), "== Second run")
 	require.True(t, found, first)
@@ -140,6 +141,7 @@ func TestRunServesMixedArchitectures(t *testing.T) {
 }
 
 func TestDistIsReproducible(t *testing.T) {
+	lab.NeedRoot(t)
 	t.Parallel()
 	first, err := tarball()
 	require.NoError(t, err)
