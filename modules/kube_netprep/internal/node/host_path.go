@@ -13,6 +13,8 @@ type HostPathTest struct {
 	// PluginAppends and PluginInserts say that the plugin will accept pod traffic in chain FORWARD of iptables' filter
 	// table, with a rule after or before all others.
 	PluginAppends, PluginInserts bool
+	// FromNodes are the flows that other nodes must get through. No packet can try them here, so the rules are read.
+	FromNodes []Flow
 }
 
 // PathStack is one IP stack of the test.
@@ -20,6 +22,8 @@ type PathStack struct {
 	Pods netip.Prefix
 	// Node is the node's address. Without one, only the way from pod to pod is tested.
 	Node netip.Addr
+	// Peer is the address of another node, if one is known.
+	Peer netip.Addr
 }
 
 // Leg is a connection that the test makes.
@@ -32,11 +36,24 @@ const (
 	NodeToPod Leg = "from the node to a pod"
 )
 
-// HostPath is what the test found. No Losses means that every connection worked, or will once the plugin has added its rules.
+// HostPath is what is known of the way through the host.
 type HostPath struct {
+	// Tested says that packets were sent. No Losses then means that every connection worked, or will once the plugin has
+	// added its rules. Without packets the Losses are those that the rules make certain, and there may be more.
+	Tested bool
 	Losses []Loss
+	Closed []ClosedFlow
+	// Skipped says why a test that was due could not run.
+	Skipped string
 	// PodLinkTaken says that the host already has the pods' bridge, so that the test had to use another name.
 	PodLinkTaken bool
+}
+
+// ClosedFlow is a flow from other nodes that a rule is sure to take.
+type ClosedFlow struct {
+	Flow Flow
+	IPv6 bool
+	Rule FilterRule
 }
 
 // Loss is a connection that failed. At most one of Rule, Detour and Suspects is set.

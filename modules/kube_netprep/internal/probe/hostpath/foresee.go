@@ -2,6 +2,9 @@ package hostpath
 
 import (
 	"net/netip"
+	"strconv"
+
+	"golang.org/x/sys/unix"
 
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/ruleset"
 	"kube_netprep/modules/kube_netprep/internal/node"
@@ -20,6 +23,7 @@ func Foresee(test node.HostPathTest) (losses []node.Loss) {
 		link = uniqueName(link)
 	}
 	foresee := func(leg node.Leg, hook node.Hook, packet ruleset.Opening) {
+		packet.Protocol = unix.IPPROTO_TCP
 		for _, rule := range rules.Foresee(hook, packet) {
 			if !overridden(test, rule) {
 				losses = append(losses, node.Loss{Leg: leg, From: packet.From, To: packet.To, Rule: &rule})
@@ -36,4 +40,31 @@ func Foresee(test node.HostPathTest) (losses []node.Loss) {
 		}
 	}
 	return losses
+}
+
+// ClosedFlows reads the input chains of nf_tables for the flows from other nodes that are sure to be taken. Of a range
+// of ports it looks at the first.
+func ClosedFlows(test node.HostPathTest) (closed []node.ClosedFlow) {
+	rules, err := ruleset.Open()
+	if err != nil {
+		return nil
+	}
+	defer rules.Close()
+	for _, s := range test.Stacks {
+		if !s.Node.IsValid() {
+			continue
+		}
+		for _, flow := range test.FromNodes {
+			number, _ := strconv.ParseUint(string(flow.Protocol), 10, 8)
+			packet := ruleset.Opening{Protocol: uint8(number), From: s.Peer, To: netip.AddrPortFrom(s.Node, 0)}
+			if len(flow.Ports) > 0 {
+				packet.Protocol = map[node.Protocol]uint8{node.TCP: unix.IPPROTO_TCP, node.UDP: unix.IPPROTO_UDP}[flow.Protocol]
+				packet.To = netip.AddrPortFrom(s.Node, uint16(flow.Ports[0].First))
+			}
+			for _, rule := range rules.Foresee(node.Input, packet) {
+				closed = append(closed, node.ClosedFlow{Flow: flow, IPv6: s.Node.Is6(), Rule: rule})
+			}
+		}
+	}
+	return closed
 }

@@ -37,7 +37,7 @@ func Run(test node.HostPathTest) (node.HostPath, error) {
 	if err != nil {
 		return node.HostPath{}, err
 	}
-	found := node.HostPath{PodLinkTaken: pods.renamed}
+	found := node.HostPath{Tested: true, PodLinkTaken: pods.renamed}
 	for _, c := range pods.failures(connections) {
 		if loss, stays := allowForPlugin(test, c); stays {
 			found.Losses = append(found.Losses, loss)

@@ -64,7 +64,7 @@ func TestRun(t *testing.T) {
 			assert.Equal(t, before, sh(t, everything))
 		})
 	}
-	passes := func(t *testing.T, found node.HostPath) { assert.Equal(t, node.HostPath{}, found) }
+	passes := func(t *testing.T, found node.HostPath) { assert.Equal(t, node.HostPath{Tested: true}, found) }
 	onlyLoss := func(t *testing.T, found node.HostPath) node.Loss {
 		require.Len(t, found.Losses, 1)
 		return found.Losses[0]
@@ -119,7 +119,7 @@ END`, "", appending, func(t *testing.T, found node.HostPath) {
 			assert.Equal(t, &node.Detour{From: loss.To.Addr(), To: loss.From, Table: 7, Link: "eth0"}, loss.Detour)
 		})
 	under("a bridge left from an earlier cluster", "ip link add cni0 type bridge; ip address add 10.244.0.1/24 dev cni0", "ip link del cni0", bridged,
-		func(t *testing.T, found node.HostPath) { assert.Equal(t, node.HostPath{PodLinkTaken: true}, found) })
+		func(t *testing.T, found node.HostPath) { assert.Equal(t, node.HostPath{Tested: true, PodLinkTaken: true}, found) })
 
 	t.Run("another program has the port", func(t *testing.T) {
 		serve(t, netip.MustParseAddrPort("[::]:6443"))

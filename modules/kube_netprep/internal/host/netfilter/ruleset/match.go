@@ -106,7 +106,7 @@ func (w *walk) inSet(value []byte, set string) answer {
 }
 
 func (p Opening) family() byte {
-	if p.From.Is6() {
+	if p.To.Addr().Is6() {
 		return unix.NFPROTO_IPV6
 	}
 	return unix.NFPROTO_IPV4
@@ -120,21 +120,21 @@ func (p Opening) meta(key uint32) []byte {
 	case key == unix.NFT_META_NFPROTO:
 		return []byte{p.family()}
 	case key == unix.NFT_META_L4PROTO:
-		return []byte{unix.IPPROTO_TCP}
+		return []byte{p.Protocol}
 	}
 	return nil
 }
 
 // field returns a field of a header, or its first bytes.
 func (p Opening) field(header, offset, size uint32) []byte {
-	fields := map[uint32][]byte{9: {unix.IPPROTO_TCP}, 12: p.From.AsSlice(), 16: p.To.Addr().AsSlice()}
+	fields := map[uint32][]byte{9: {p.Protocol}, 12: p.From.AsSlice(), 16: p.To.Addr().AsSlice()}
 	switch {
-	case header == unix.NFT_PAYLOAD_TRANSPORT_HEADER:
+	case header == unix.NFT_PAYLOAD_TRANSPORT_HEADER && p.To.Port() != 0:
 		fields = map[uint32][]byte{2: binary.BigEndian.AppendUint16(nil, p.To.Port())}
 	case header != unix.NFT_PAYLOAD_NETWORK_HEADER:
 		return nil
-	case p.From.Is6():
-		fields = map[uint32][]byte{6: {unix.IPPROTO_TCP}, 8: p.From.AsSlice(), 24: p.To.Addr().AsSlice()}
+	case p.To.Addr().Is6():
+		fields = map[uint32][]byte{6: {p.Protocol}, 8: p.From.AsSlice(), 24: p.To.Addr().AsSlice()}
 	}
 	if field := fields[offset]; int(size) <= len(field) {
 		return field[:size]
@@ -179,10 +179,17 @@ func (p Opening) extension(match nfnl.Attributes) answer {
 			return answerOf(info.StateMask&stateNew != 0)
 		}
 	case *xt.Tcp:
-		port := p.To.Port()
-		if info.InvFlags == 0 && (port < info.DstPorts[0] || port > info.DstPorts[1]) {
-			return no
-		}
+		return p.toPorts(info.DstPorts, info.InvFlags != 0)
+	case *xt.Udp:
+		return p.toPorts(info.DstPorts, info.InvFlags != 0)
+	}
+	return maybe
+}
+
+// toPorts is never yes, as these matches also look at the source port and the flags.
+func (p Opening) toPorts(ports [2]uint16, inverted bool) answer {
+	if port := p.To.Port(); !inverted && (port < ports[0] || port > ports[1]) {
+		return no
 	}
 	return maybe
 }

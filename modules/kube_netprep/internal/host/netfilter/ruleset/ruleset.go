@@ -49,7 +49,11 @@ func FamilyName(number uint8) string {
 }
 
 // Reader reads nf_tables, in the network namespace of the thread that opened it.
-type Reader struct{ conn *nfnl.Conn }
+type Reader struct {
+	conn *nfnl.Conn
+	// bases spares Foresee a listing of all chains for each packet.
+	bases []node.FilterChain
+}
 
 // Open returns ErrNoNFTables where asking would load the module.
 func Open() (*Reader, error) {
@@ -67,7 +71,7 @@ func Open() (*Reader, error) {
 		}
 		return nil, err
 	}
-	return &Reader{conn}, nil
+	return &Reader{conn: conn}, nil
 }
 
 // Close releases the socket.
