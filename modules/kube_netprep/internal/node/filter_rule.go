@@ -106,3 +106,8 @@ type NativeRule struct {
 	// Expression is the first part of it that iptables does not know, such as "ct" or "reject".
 	Expression string
 }
+
+// String is such as "the rule with handle 3 (ct) in chain INPUT".
+func (r NativeRule) String() string {
+	return fmt.Sprintf("the rule with handle %d (%s) in chain %s", r.Handle, r.Expression, r.Chain.Name)
+}

@@ -8,6 +8,7 @@ type HostPathTest struct {
 	// NodePorts are the TCP ports of the node that a pod must reach.
 	NodePorts []uint16
 	// PodLink is the name of the pods' bridge if they are Bridged, and otherwise how the name of each pod's interface begins.
+	// It is empty when that is not known.
 	PodLink string
 	Bridged bool
 	// PluginAppends and PluginInserts say that the plugin will accept pod traffic in chain FORWARD of iptables' filter
@@ -20,6 +21,8 @@ type HostPathTest struct {
 // PathStack is one IP stack of the test.
 type PathStack struct {
 	Pods netip.Prefix
+	// StandIn says that the pods' real addresses are not known.
+	StandIn bool
 	// Node is the node's address. Without one, only the way from pod to pod is tested.
 	Node netip.Addr
 	// Peer is the address of another node, if one is known.

@@ -13,6 +13,8 @@ type Netfilter struct {
 	Objects []Object
 	// LegacyRules and NFTRules say which iptables back ends hold at least one rule.
 	LegacyRules, NFTRules bool
+	// BaseChains are the chains of nf_tables that IP packets enter by a hook. Those of dormant tables see none.
+	BaseChains []FilterChain
 	// ForwardDrop lists the forward chains, in any table, whose policy is drop.
 	ForwardDrop []Object
 }

@@ -32,8 +32,9 @@ type nftTable struct {
 }
 
 type nftChain struct {
-	family, table, name   string
-	builtIn, dropsForward bool
+	family, table, name string
+	builtIn, drops      bool
+	hook                node.Hook
 	// used says that it holds a rule, or that a rule jumps to it.
 	used bool
 }
@@ -54,16 +55,14 @@ func listChains(conn *nfnl.Conn, family uint8, wanted func(nftChain) bool) ([]nf
 			table = name
 		}
 		const policyDrop = 0
-		hook := m.Attributes.Get(unix.NFTA_CHAIN_HOOK)
-		routes := m.Family == unix.NFPROTO_IPV4 || m.Family == unix.NFPROTO_IPV6 || m.Family == unix.NFPROTO_INET
 		chain := nftChain{
 			family:  familyNames[m.Family],
 			table:   table,
 			name:    m.Attributes.Get(unix.NFTA_CHAIN_NAME).Text(),
-			builtIn: hook != nil,
-			dropsForward: routes && hook.Get(unix.NFTA_HOOK_HOOKNUM).Number() == unix.NF_INET_FORWARD &&
-				m.Attributes.Get(unix.NFTA_CHAIN_POLICY).Number() == policyDrop,
-			used: m.Attributes.Get(unix.NFTA_CHAIN_USE).Number() > 0,
+			builtIn: m.Attributes.Get(unix.NFTA_CHAIN_HOOK) != nil,
+			hook:    hookOf(m),
+			drops:   m.Attributes.Get(unix.NFTA_CHAIN_POLICY).Number() == policyDrop,
+			used:    m.Attributes.Get(unix.NFTA_CHAIN_USE).Number() > 0,
 		}
 		return chain, wanted(chain)
 	}, func(c nftChain) [3]string { return [3]string{c.family, c.table, c.name} })
@@ -79,7 +78,7 @@ func observeNFT(conn *nfnl.Conn, seen *node.Netfilter) error {
 	if err != nil || len(tables) == 0 {
 		return err
 	}
-	chains, err := listChains(conn, unix.AF_UNSPEC, func(c nftChain) bool { return c.ofIPTables() || c.dropsForward })
+	chains, err := listChains(conn, unix.AF_UNSPEC, func(c nftChain) bool { return c.ofIPTables() || c.hook != "" })
 	seen.Objects = slices.Grow(seen.Objects, len(tables)+len(chains))
 	for _, table := range tables {
 		seen.Objects = append(seen.Objects, table.Object)
@@ -93,7 +92,11 @@ func observeNFT(conn *nfnl.Conn, seen *node.Netfilter) error {
 			seen.NFTRules = seen.NFTRules || c.used
 		}
 		asleep := nftTable{node.Object{Kind: node.KindTable, Family: c.family, Name: c.table}, true}
-		if c.dropsForward && !slices.Contains(tables, asleep) {
+		if c.hook == "" || slices.Contains(tables, asleep) {
+			continue
+		}
+		seen.BaseChains = append(seen.BaseChains, c.filterChain())
+		if c.hook == node.Forward && c.drops {
 			seen.ForwardDrop = append(seen.ForwardDrop, c.object())
 		}
 	}

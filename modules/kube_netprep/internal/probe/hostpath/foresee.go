@@ -12,31 +12,35 @@ import (
 
 // Foresee stands in for Run where nothing may be sent or added. It reads the input and forward chains of nf_tables, and
 // returns only the losses that are certain. So the lack of one proves nothing.
-func Foresee(test node.HostPathTest) (losses []node.Loss) {
+func Foresee(test node.HostPathTest, bases []node.FilterChain) (losses []node.Loss) {
 	rules, err := ruleset.Open()
 	if err != nil {
 		return nil
 	}
 	defer rules.Close()
 	link := test.PodLink
-	if !test.Bridged {
+	if !test.Bridged && link != "" {
 		link = uniqueName(link)
-	}
-	foresee := func(leg node.Leg, hook node.Hook, packet ruleset.Opening) {
-		packet.Protocol = unix.IPPROTO_TCP
-		for _, rule := range rules.Foresee(hook, packet) {
-			if !overridden(test, rule) {
-				losses = append(losses, node.Loss{Leg: leg, From: packet.From, To: packet.To, Rule: &rule})
-			}
-		}
 	}
 	for _, s := range test.Stacks {
 		first := firstCandidate(s.Pods)
-		foresee(node.PodToPod, node.Forward, ruleset.Opening{From: first, To: netip.AddrPortFrom(first.Next(), podPort), In: link, Out: link})
-		for _, port := range test.NodePorts {
-			if s.Node.IsValid() {
-				foresee(node.PodToNode, node.Input, ruleset.Opening{From: first, To: netip.AddrPortFrom(s.Node, port), In: link})
+		foresee := func(leg node.Leg, hook node.Hook, to netip.AddrPort) {
+			packet := ruleset.Opening{Protocol: unix.IPPROTO_TCP, IPv6: first.Is6(), From: first, To: to, In: link}
+			if leg == node.PodToPod {
+				packet.Out = link
 			}
+			if s.StandIn {
+				packet.From, packet.To = netip.Addr{}, netip.AddrPortFrom(netip.Addr{}, to.Port())
+			}
+			for _, rule := range rules.Foresee(bases, hook, packet) {
+				if !overridden(test, rule) {
+					losses = append(losses, node.Loss{Leg: leg, From: first, To: to, Rule: &rule})
+				}
+			}
+		}
+		foresee(node.PodToPod, node.Forward, netip.AddrPortFrom(first.Next(), podPort))
+		for _, port := range test.NodePorts {
+			foresee(node.PodToNode, node.Input, netip.AddrPortFrom(s.Node, port))
 		}
 	}
 	return losses
@@ -44,7 +48,7 @@ func Foresee(test node.HostPathTest) (losses []node.Loss) {
 
 // ClosedFlows reads the input chains of nf_tables for the flows from other nodes that are sure to be taken. Of a range
 // of ports it looks at the first.
-func ClosedFlows(test node.HostPathTest) (closed []node.ClosedFlow) {
+func ClosedFlows(test node.HostPathTest, bases []node.FilterChain) (closed []node.ClosedFlow) {
 	rules, err := ruleset.Open()
 	if err != nil {
 		return nil
@@ -56,12 +60,12 @@ func ClosedFlows(test node.HostPathTest) (closed []node.ClosedFlow) {
 		}
 		for _, flow := range test.FromNodes {
 			number, _ := strconv.ParseUint(string(flow.Protocol), 10, 8)
-			packet := ruleset.Opening{Protocol: uint8(number), From: s.Peer, To: netip.AddrPortFrom(s.Node, 0)}
+			packet := ruleset.Opening{Protocol: uint8(number), IPv6: s.Node.Is6(), From: s.Peer, To: netip.AddrPortFrom(s.Node, 0)}
 			if len(flow.Ports) > 0 {
 				packet.Protocol = map[node.Protocol]uint8{node.TCP: unix.IPPROTO_TCP, node.UDP: unix.IPPROTO_UDP}[flow.Protocol]
 				packet.To = netip.AddrPortFrom(s.Node, uint16(flow.Ports[0].First))
 			}
-			for _, rule := range rules.Foresee(node.Input, packet) {
+			for _, rule := range rules.Foresee(bases, node.Input, packet) {
 				closed = append(closed, node.ClosedFlow{Flow: flow, IPv6: s.Node.Is6(), Rule: rule})
 			}
 		}

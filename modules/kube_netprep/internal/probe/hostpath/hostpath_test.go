@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"kube_netprep/modules/kube_netprep/internal/host/netfilter"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/molecule/lab"
 )
@@ -119,7 +120,9 @@ END`, "", appending, func(t *testing.T, found node.HostPath) {
 			assert.Equal(t, &node.Detour{From: loss.To.Addr(), To: loss.From, Table: 7, Link: "eth0"}, loss.Detour)
 		})
 	under("a bridge left from an earlier cluster", "ip link add cni0 type bridge; ip address add 10.244.0.1/24 dev cni0", "ip link del cni0", bridged,
-		func(t *testing.T, found node.HostPath) { assert.Equal(t, node.HostPath{Tested: true, PodLinkTaken: true}, found) })
+		func(t *testing.T, found node.HostPath) {
+			assert.Equal(t, node.HostPath{Tested: true, PodLinkTaken: true}, found)
+		})
 
 	t.Run("another program has the port", func(t *testing.T) {
 		serve(t, netip.MustParseAddrPort("[::]:6443"))
@@ -164,7 +167,7 @@ func TestForesee(t *testing.T) {
 		fmt.Sprintf(wall, "accept", `policy drop; iifname vmap { "cni0" : jump sub }`):                                                       "",
 	} {
 		sh(t, "nft flush ruleset\n"+script)
-		foreseen, found := Foresee(test), slices.DeleteFunc(mustRun(t, test).Losses, func(l node.Loss) bool { return l.Leg == node.NodeToPod })
+		foreseen, found := Foresee(test, netfilter.Observe().BaseChains), slices.DeleteFunc(mustRun(t, test).Losses, func(l node.Loss) bool { return l.Leg == node.NodeToPod })
 		if taker == "" {
 			assert.Empty(t, foreseen, script)
 			assert.Empty(t, found, script)

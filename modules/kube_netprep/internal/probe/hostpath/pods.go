@@ -1,6 +1,7 @@
 package hostpath
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -63,7 +64,7 @@ func attach(test node.HostPathTest, firstIndex int) (n *podNetwork, err error) {
 	if test.Bridged {
 		err = n.wireBridged(test.PodLink)
 	} else {
-		err = n.wireRouted(test.PodLink)
+		err = n.wireRouted(cmp.Or(test.PodLink, "veth"))
 	}
 	if err != nil {
 		return n, fmt.Errorf("could not create the test pods' interfaces: %w", err)

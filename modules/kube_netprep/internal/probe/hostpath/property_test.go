@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/host/netfilter"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/molecule/lab"
 )
@@ -52,7 +53,7 @@ func TestVerdictAgreesWithRealPods(t *testing.T) {
 				s.test.PluginAppends, s.test.PluginInserts = seed%4 == 1 || seed%4 == 2, seed%4 == 3
 				sh(t, s.script)
 				s.found = mustRun(t, s.test)
-				for _, loss := range Foresee(s.test) {
+				for _, loss := range Foresee(s.test, netfilter.Observe().BaseChains) {
 					foreseen++
 					assert.GreaterOrEqual(t, indexOf(s.found.Losses, loss.Leg, loss.To), 0, "seed %d: %s took no packet %s to %s under\n%s", seed, loss.Rule, loss.Leg, loss.To, s.script)
 				}

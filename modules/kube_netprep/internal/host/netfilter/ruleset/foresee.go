@@ -9,7 +9,8 @@ import (
 // Opening is the first packet of a connection.
 type Opening struct {
 	Protocol uint8
-	// From is not valid when it is not known.
+	IPv6     bool
+	// An address that is not valid is not known.
 	From netip.Addr
 	To   netip.AddrPort
 	// In and Out are the names of its interfaces. An empty one is not known.
@@ -19,15 +20,11 @@ type Opening struct {
 // mostRulesForeseen bounds the work on a node whose chains hold every Service.
 const mostRulesForeseen = 2000
 
-// Foresee returns a rule or policy that is sure to take the packet, for each chain of the hook that has one. It sends
+// Foresee returns a rule or policy that is sure to take the packet, for each base chain of the hook that has one. It sends
 // nothing. It says nothing of a chain in which a rule that it does not fully understand might accept the packet.
-func (r *Reader) Foresee(hook node.Hook, packet Opening) (takers []node.FilterRule) {
-	if r.bases == nil {
-		chains, _ := r.BaseChains()
-		r.bases = append([]node.FilterChain{}, chains...)
-	}
-	for _, base := range r.bases {
-		if base.Hook != hook || base.Family != "inet" && base.Family != (Path{IPv6: packet.To.Addr().Is6()}).family().Name {
+func (r *Reader) Foresee(bases []node.FilterChain, hook node.Hook, packet Opening) (takers []node.FilterRule) {
+	for _, base := range bases {
+		if base.Hook != hook || base.Family != "inet" && base.Family != (Path{IPv6: packet.IPv6}).family().Name {
 			continue
 		}
 		w := walk{reader: r, base: base, packet: packet, budget: mostRulesForeseen}

@@ -106,7 +106,7 @@ func (w *walk) inSet(value []byte, set string) answer {
 }
 
 func (p Opening) family() byte {
-	if p.To.Addr().Is6() {
+	if p.IPv6 {
 		return unix.NFPROTO_IPV6
 	}
 	return unix.NFPROTO_IPV4
@@ -133,7 +133,7 @@ func (p Opening) field(header, offset, size uint32) []byte {
 		fields = map[uint32][]byte{2: binary.BigEndian.AppendUint16(nil, p.To.Port())}
 	case header != unix.NFT_PAYLOAD_NETWORK_HEADER:
 		return nil
-	case p.To.Addr().Is6():
+	case p.IPv6:
 		fields = map[uint32][]byte{6: {p.Protocol}, 8: p.From.AsSlice(), 24: p.To.Addr().AsSlice()}
 	}
 	if field := fields[offset]; int(size) <= len(field) {

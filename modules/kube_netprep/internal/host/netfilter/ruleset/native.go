@@ -2,7 +2,6 @@ package ruleset
 
 import (
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -13,19 +12,15 @@ import (
 // mostChains bounds the work on a node with many Services. Beyond it only the built-in chains are read.
 const mostChains = 200
 
-// NativeRules finds the rules that iptables cannot read, among the chains of its tables. An error leaves the list short.
-func NativeRules(objects []node.Object) (found []node.NativeRule, err error) {
-	var chains []node.FilterChain
-	for _, object := range objects {
-		if object.Kind != node.KindChain || object.Legacy {
-			continue
-		}
-		chain := node.FilterChain{Family: object.Family, Table: object.Table, Name: object.Name, Program: object.Family + "tables"}
-		if i := slices.IndexFunc(hooks, func(h node.Hook) bool { return strings.ToUpper(string(h)) == object.Name }); i >= 0 {
-			chain.Hook = hooks[i]
-		}
-		if chain.Hook != "" || len(objects) <= mostChains {
-			chains = append(chains, chain)
+// NativeRules finds the rules that iptables cannot read, among the chains of its tables.
+func NativeRules(seen node.Netfilter) (found []node.NativeRule, err error) {
+	chains := slices.DeleteFunc(slices.Clone(seen.BaseChains), func(c node.FilterChain) bool { return !c.OfIPTables() })
+	for _, o := range seen.Objects {
+		// iptables passes over the base chains that are not its own, and whatever is in them.
+		if len(seen.Objects) <= mostChains && o.Kind == node.KindChain && !o.Legacy && !slices.ContainsFunc(seen.BaseChains, func(b node.FilterChain) bool {
+			return b.Family == o.Family && b.Table == o.Table && b.Name == o.Name
+		}) {
+			chains = append(chains, node.FilterChain{Family: o.Family, Table: o.Table, Name: o.Name, Program: o.Family + "tables"})
 		}
 	}
 	if len(chains) == 0 {
@@ -36,23 +31,18 @@ func NativeRules(objects []node.Object) (found []node.NativeRule, err error) {
 		return nil, err
 	}
 	defer r.Close()
-	bases, err := r.BaseChains()
 	for _, chain := range chains {
-		// iptables passes over the base chains that are not its own, and whatever is in them.
-		if err != nil || slices.ContainsFunc(bases, func(b node.FilterChain) bool {
-			return !b.OfIPTables() && b.Family == chain.Family && b.Table == chain.Table && b.Name == chain.Name
-		}) {
-			continue
+		rules, err := r.Rules(chain)
+		if err != nil {
+			return found, err
 		}
-		var rules []Rule
-		rules, err = r.Rules(chain)
 		for _, rule := range rules {
 			if rule.Native != "" {
 				found = append(found, node.NativeRule{Chain: chain, Handle: rule.Handle, Expression: rule.Native})
 			}
 		}
 	}
-	return found, err
+	return found, nil
 }
 
 // knownToIPTables reports whether iptables 1.8.11 accepts a table with such an expression.

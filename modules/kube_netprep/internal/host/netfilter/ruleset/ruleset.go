@@ -7,7 +7,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/google/nftables/userdata"
 	"golang.org/x/sys/unix"
@@ -32,8 +31,6 @@ var (
 		"ip": unix.NFPROTO_IPV4, "ip6": unix.NFPROTO_IPV6, "inet": unix.NFPROTO_INET,
 		"arp": unix.NFPROTO_ARP, "bridge": unix.NFPROTO_BRIDGE, "netdev": unix.NFPROTO_NETDEV,
 	}
-	hooks          = []node.Hook{node.Prerouting, node.Input, node.Forward, node.Output, node.Postrouting}
-	iptablesTables = []string{"filter", "nat", "mangle", "raw", "security"}
 	// harmlessTargets are those of iptables after which a packet goes on to the next rule.
 	harmlessTargets = []string{"LOG", "NFLOG", "MARK", "CONNMARK", "TCPMSS", "CHECKSUM"}
 )
@@ -49,11 +46,7 @@ func FamilyName(number uint8) string {
 }
 
 // Reader reads nf_tables, in the network namespace of the thread that opened it.
-type Reader struct {
-	conn *nfnl.Conn
-	// bases spares Foresee a listing of all chains for each packet.
-	bases []node.FilterChain
-}
+type Reader struct{ conn *nfnl.Conn }
 
 // Open returns ErrNoNFTables where asking would load the module.
 func Open() (*Reader, error) {
@@ -77,37 +70,8 @@ func Open() (*Reader, error) {
 // Close releases the socket.
 func (r *Reader) Close() { r.conn.Close() }
 
-// BaseChains lists the chains of the IP families that packets enter by a hook. Those of dormant tables see none.
-func (r *Reader) BaseChains() ([]node.FilterChain, error) {
-	type table struct{ family, name string }
-	dormant, err := nfnl.Dump(r.conn, nfnl.NFTables(unix.NFT_MSG_GETTABLE, unix.AF_UNSPEC, nil), func(m nfnl.Message) (table, bool) {
-		return table{FamilyName(m.Family), m.Attributes.Get(unix.NFTA_TABLE_NAME).Text()},
-			m.Attributes.Get(unix.NFTA_TABLE_FLAGS).Number()&unix.NFT_TABLE_F_DORMANT != 0
-	})
-	if err != nil {
-		return nil, err
-	}
-	return nfnl.Dump(r.conn, nfnl.NFTables(unix.NFT_MSG_GETCHAIN, unix.AF_UNSPEC, nil), func(m nfnl.Message) (node.FilterChain, bool) {
-		hook := m.Attributes.Get(unix.NFTA_CHAIN_HOOK)
-		number := int(hook.Get(unix.NFTA_HOOK_HOOKNUM).Number())
-		if hook == nil || number >= len(hooks) {
-			return node.FilterChain{}, false
-		}
-		chain := node.FilterChain{
-			Family:     FamilyName(m.Family),
-			Table:      m.Attributes.Get(unix.NFTA_CHAIN_TABLE).Text(),
-			Name:       m.Attributes.Get(unix.NFTA_CHAIN_NAME).Text(),
-			Program:    "nft",
-			Hook:       hooks[number],
-			DropPolicy: m.Attributes.Get(unix.NFTA_CHAIN_POLICY).Number() == VerdictDrop,
-		}
-		// People also write "table ip filter" with nft, but then they name its chains in lower case.
-		if chain.Family != "inet" && slices.Contains(iptablesTables, chain.Table) && chain.Name == strings.ToUpper(string(chain.Hook)) {
-			chain.Program = chain.Family + "tables"
-		}
-		return chain, slices.Contains([]string{"ip", "ip6", "inet"}, chain.Family) && !slices.Contains(dormant, table{chain.Family, chain.Table})
-	})
-}
+// BaseChains lists the chains that IP packets enter by a hook.
+func (r *Reader) BaseChains() ([]node.FilterChain, error) { return netfilter.BaseChains(r.conn) }
 
 // Beside returns the chain of that name that base, or a chain below it, jumps to.
 func Beside(base node.FilterChain, name string) node.FilterChain {

@@ -25,7 +25,7 @@ func TestNativeRulesAgreeWithIPTables(t *testing.T) {
 		} {
 			fixture.Sh(t, `nft flush ruleset; iptables -N site; iptables -A INPUT -m conntrack --ctstate INVALID -j REJECT
 				nft 'add chain ip filter input { type filter hook input priority 5; }; add rule ip filter `+place+" "+rule+"'")
-			found, err := NativeRules(netfilter.Observe().Objects)
+			found, err := NativeRules(netfilter.Observe())
 			require.NoError(t, err)
 			assert.Equal(t, exec.Command("iptables", "-S").Run() != nil, len(found) == 1, "%s in %s: %v", rule, place, found)
 		}
