@@ -12,8 +12,8 @@ import (
 
 // sharedModules are what nodes use of this machine's kernel. A node cannot load a module, so the lab loads these for it.
 // None of them makes an interface or a rule by being loaded. The README names them all.
-var sharedModules = strings.Fields(`overlay veth bridge br_netfilter vxlan macvlan
-	sch_ingress sch_tbf cls_bpf cls_u32 act_mirred
+var sharedModules = strings.Fields(`overlay ifb veth bridge br_netfilter vxlan macvlan
+	sch_ingress sch_tbf cls_bpf cls_u32 act_mirred xfrm_user
 	nf_conntrack nf_conntrack_netlink nfnetlink_acct nfnetlink_log nfnetlink_queue
 	nf_tables nft_chain_nat nft_compat nft_ct nft_fib_inet nft_fib_ipv4 nft_fib_ipv6 nft_limit nft_log nft_masq nft_nat
 	nft_numgen nft_reject_ipv4 nft_reject_ipv6
@@ -37,7 +37,7 @@ var loadSharedModules = sync.OnceValue(func() error {
 		return err
 	}
 	// Loading br_netfilter sends the traffic of this machine's bridges through its firewall, so that is turned off again at once.
-	script := `modprobe -q -a "$@"`
+	script := `modprobe -q ifb numifbs=0; modprobe -q -a "$@"`
 	if _, err := os.Stat(bridgeSettings); err != nil {
 		script += fmt.Sprintf("\nfor key in %s/bridge-nf-call-*; do [ ! -e $key ] || echo 0 >$key; done", bridgeSettings)
 	}

@@ -20,15 +20,23 @@ var programFolders = []string{"/usr/sbin", "/sbin", "/usr/bin", "/bin", "/usr/lo
 // denials are how modprobe words a lock, lockdown or a refused signature.
 var denials = []string{"Operation not permitted", "Key was rejected by service", "Required key not available"}
 
+// noInterfaces holds the parameters without which a module makes interfaces as it loads.
+var noInterfaces = map[string]string{"dummy": "numdummies=0", "ifb": "numifbs=0"}
+
 // Load loads modules with the host's modprobe, and returns those that are not in the kernel afterwards.
 func Load(names []string) map[string]node.Failure {
 	names = underscoreAll(names)
 	complaints := map[string]string{}
-	// A parameter cannot be given in a batch, and without this one dummy makes a link.
-	if slices.Contains(names, "dummy") {
-		complaints["dummy"] = modprobe("--", "dummy", "numdummies=0")
+	// A parameter cannot be given in a batch.
+	var batch []string
+	for _, name := range names {
+		if parameter := noInterfaces[name]; parameter != "" {
+			complaints[name] = modprobe("--", name, parameter)
+		} else {
+			batch = append(batch, name)
+		}
 	}
-	if batch := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "dummy" }); len(batch) > 0 {
+	if len(batch) > 0 {
 		output := modprobe(append([]string{"-a", "--"}, batch...)...)
 		for _, name := range batch {
 			complaints[name] = output

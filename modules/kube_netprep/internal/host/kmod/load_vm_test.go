@@ -3,7 +3,6 @@
 package kmod
 
 import (
-	"net"
 	"os"
 	"os/exec"
 	"testing"
@@ -25,10 +24,10 @@ func TestVMLoadsModules(t *testing.T) {
 		echo 'install macvlan /bin/true' >/etc/modprobe.d/test.conf
 		echo 'install ip_set /sbin/modprobe --ignore-install ip_set && touch /tmp/wrapped' >>/etc/modprobe.d/test.conf`).Run())
 
-	assert.Empty(t, Load([]string{"dummy", "xt-set", "ip_conntrack"}))
+	assert.Empty(t, Load([]string{"dummy", "ifb", "xt-set", "ip_conntrack"}))
 	assert.FileExists(t, "/tmp/wrapped")
-	_, err := net.InterfaceByName("dummy0")
-	assert.Error(t, err)
+	assert.NoFileExists(t, "/sys/class/net/dummy0")
+	assert.NoFileExists(t, "/sys/class/net/ifb0")
 
 	failures := Load([]string{"macvlan", "no_such_module", "veth"})
 	assert.Len(t, failures, 2)

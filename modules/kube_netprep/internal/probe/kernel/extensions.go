@@ -43,11 +43,12 @@ func (e extension) in(table string) extension {
 func short(number uint16) []byte { return binary.NativeEndian.AppendUint16(nil, number) }
 
 const (
-	stateNew    = 1 << 3
-	always      = 1 << 31
-	mapsAddress = 1
-	mapsPort    = 2
-	fullyRandom = 16
+	stateNew      = 1 << 3
+	always        = 1 << 31
+	mapsAddress   = 1
+	mapsPort      = 2
+	fullyRandom   = 16
+	oncePerSecond = 10000
 )
 
 var (
@@ -63,6 +64,9 @@ var (
 	nfacct    = match("xt_nfacct", "nfacct", 1, 40, fields{0: []byte(counterName)})
 	viaIPVS   = match("xt_ipvs", "ipvs", 0, 40, fields{39: {1}})
 	physdev   = match("xt_physdev", "physdev", 0, 66, fields{65: {8}})
+	state     = match("xt_state", "state", 0, 4, fields{0: hostOrder(stateNew)})
+	limit     = match("xt_limit", "limit", 0, 40, fields{0: hostOrder(oncePerSecond), 4: hostOrder(1)})
+	nflog     = target("xt_NFLOG", "NFLOG", 0, 76, fields{4: short(logGroup)})
 	socket    = match("xt_socket", "socket", 3, 1, nil).in("mangle")
 	tproxy    = target("xt_TPROXY", "TPROXY", 1, 28, fields{24: networkOrder(endpointPort)}).in("mangle")
 	notrack   = target("xt_CT", "CT", 2, 72, fields{0: short(1)}).in("raw")

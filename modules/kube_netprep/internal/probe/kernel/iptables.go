@@ -28,7 +28,7 @@ func (t *trial) tryIPTables() {
 func (t *trial) extensions(s stack) []extension {
 	return append(when(t.uses(s),
 		comment, tcpPort, multiport, conntrack, addrtype, statistic, recent, isMarked, setMark, s.xtDNAT(), t.xtMasquerade(s),
-		inSet(0), viaIPVS, physdev, nfacct, socket, tproxy, notrack,
+		inSet(0), viaIPVS, physdev, nfacct, socket, tproxy, notrack, state, limit, nflog,
 	), s.xtReject(), s.xtRPFilter())
 }
 
@@ -42,6 +42,8 @@ func (t *trial) usable(s stack, e extension) bool {
 		return t.has("br_netfilter")
 	case e.module == nfacct.module:
 		return t.has("nfnetlink_acct")
+	case e.module == nflog.module:
+		return t.has("nfnetlink_log")
 	case e.module == "xt_set":
 		return len(t.sets) > 0
 	}

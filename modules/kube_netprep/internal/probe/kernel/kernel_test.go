@@ -18,14 +18,14 @@ import (
 // The modules that every kernel has on which the tests run without a VM.
 var (
 	nftModules = strings.Fields(`nf_conntrack nf_conntrack_netlink nf_tables nft_chain_nat nft_ct nft_fib_ipv4 nft_fib_ipv6
-		nft_masq nft_nat nft_numgen nft_reject_ipv4 nft_reject_ipv6`)
+		nft_masq nft_nat nft_numgen nft_reject_ipv4 nft_reject_ipv6 nft_fib_inet nft_limit nft_log nfnetlink_log`)
 	xtModules = strings.Fields(`xt_comment xt_conntrack xt_addrtype xt_mark xt_MASQUERADE ipt_REJECT ip6t_REJECT xt_statistic
 		xt_tcpudp xt_nat xt_recent nfnetlink_acct xt_nfacct xt_set xt_physdev xt_multiport ipt_rpfilter ip6t_rpfilter xt_CT
 		xt_socket xt_TPROXY ip_set ip_set_hash_ip ip_set_hash_net ip_set_hash_ipport ip_set_hash_ipportip
-		ip_set_hash_ipportnet ip_set_bitmap_port`)
+		ip_set_hash_ipportnet ip_set_bitmap_port xt_state xt_limit xt_NFLOG`)
 	legacyModules = strings.Fields(`ip_tables iptable_filter iptable_nat iptable_mangle iptable_raw
 		ip6_tables ip6table_filter ip6table_nat ip6table_mangle ip6table_raw`)
-	linkModules = strings.Fields("veth bridge br_netfilter macvlan vxlan sch_ingress cls_bpf nfnetlink_queue")
+	linkModules = strings.Fields("veth bridge br_netfilter macvlan vxlan sch_ingress cls_bpf nfnetlink_queue sch_tbf cls_u32 act_mirred ifb xfrm_user")
 )
 
 func fullProbe(datapath node.Mode, legacy bool) node.Probe {
@@ -117,6 +117,7 @@ func TestTheRealToolsReadTheRulesAsMeant(t *testing.T) {
 		"ct state new fib daddr type local ip daddr . meta l4proto . th dport vmap @service-ips",
 		"ip6 daddr . meta l4proto . th dport vmap @service-ips", "2001:db8::3 . tcp . 80 : goto service",
 		"numgen random mod 1 vmap", "update @affinity { ip saddr }", "dnat to 192.0.2.2:8080", "masquerade fully-random",
+		"limit rate 1/second", "log group 1",
 	} {
 		assert.Contains(t, out, rule)
 	}
@@ -128,6 +129,7 @@ func TestTheRealToolsReadTheRulesAsMeant(t *testing.T) {
 			"--dport 80 -m statistic --mode random --probability 1.00000000000 -m recent --set --name probe",
 			"-j DNAT --to-destination [2001:db8::2]:8080", "--mark 0x4000/0x4000 -j MASQUERADE --random-fully",
 			"--match-set IPv4hash:ip dst,dst", "--dports 80", "--physdev-is-in", "-j CT --notrack", "-j TPROXY --on-port 8080",
+			"-m state", "--limit 1/sec", "-j NFLOG --nflog-group 1",
 		} {
 			assert.True(t, strings.Contains(out, rule), "%s lacks %s:\n%s", backend, rule, out)
 		}

@@ -1,11 +1,9 @@
 package kernel
 
 import (
-	"encoding/binary"
 	"errors"
 
 	"github.com/vishvananda/netlink"
-	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 )
 
@@ -27,6 +25,7 @@ func (t *trial) tryLinks() {
 		&netlink.Vxlan{LinkAttrs: named("vxlan"), VxlanId: 1, Port: 4789},
 		&netlink.Geneve{LinkAttrs: named("geneve"), ID: 1, Remote: there},
 		&netlink.Iptun{LinkAttrs: named("ipip"), Local: here, Remote: there},
+		&netlink.Ifb{LinkAttrs: named("ifb")},
 		&netlink.Wireguard{LinkAttrs: named("wireguard")},
 	} {
 		t.try("create a link of type "+link.Type(), link.Type(), func() error { return netlink.LinkAdd(link) })
@@ -46,35 +45,13 @@ func (t *trial) tryLinks() {
 		}
 		return nil
 	})
-	t.try("reach the Open vSwitch datapath", "openvswitch", func() error {
-		_, err := netlink.GenlFamilyGet("ovs_datapath")
+	// ESP itself is not tried: a key would make the kernel load the modules of its cipher.
+	t.try("list IPsec policies", "xfrm_user", func() error {
+		_, err := netlink.XfrmPolicyList(netlink.FAMILY_ALL)
 		return err
 	})
-}
-
-func (t *trial) tryTrafficControl() {
-	index := loopback().Attrs().Index
-	t.try("add a clsact qdisc", "sch_ingress", func() error {
-		place := netlink.QdiscAttrs{LinkIndex: index, Handle: netlink.MakeHandle(0xffff, 0), Parent: netlink.HANDLE_CLSACT}
-		return netlink.QdiscAdd(&netlink.GenericQdisc{QdiscAttrs: place, QdiscType: "clsact"})
-	})
-	if !t.has("sch_ingress") {
-		return
-	}
-	t.try("attach a BPF classifier", "cls_bpf", func() error {
-		// A classic program needs no bpf system call, which a security policy may forbid.
-		matchNothing, err := binary.Append(nil, binary.NativeEndian, unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K})
-		if err != nil {
-			return err
-		}
-		request := nl.NewNetlinkRequest(unix.RTM_NEWTFILTER, unix.NLM_F_CREATE|unix.NLM_F_EXCL|unix.NLM_F_ACK)
-		request.AddData(&nl.TcMsg{Ifindex: int32(index), Parent: netlink.HANDLE_MIN_INGRESS, Info: netlink.MakeHandle(1, nl.Swap16(unix.ETH_P_ALL))})
-		request.AddData(nl.NewRtAttr(nl.TCA_KIND, nl.ZeroTerminated("bpf")))
-		options := nl.NewRtAttr(nl.TCA_OPTIONS, nil)
-		options.AddRtAttr(nl.TCA_BPF_OPS_LEN, nl.Uint16Attr(1))
-		options.AddRtAttr(nl.TCA_BPF_OPS, matchNothing)
-		request.AddData(options)
-		_, err = request.Execute(unix.NETLINK_ROUTE, 0)
+	t.try("reach the Open vSwitch datapath", "openvswitch", func() error {
+		_, err := netlink.GenlFamilyGet("ovs_datapath")
 		return err
 	})
 }

@@ -90,10 +90,21 @@ func (t *trial) tryNFT() {
 			try("rule with masquerade", t.masqueradeModule(s), xtables.Unhooked, &expr.Masq{FullyRandom: true})
 			try("rule with numgen", "nft_numgen", xtables.Unhooked, chooseEndpoint())
 			try("rule with queue", "nft_queue", xtables.Unhooked, &expr.Queue{Total: 1, Flag: expr.QueueFlagBypass})
+			try("rule with limit", "nft_limit", xtables.Unhooked, &expr.Limit{Type: expr.LimitTypePkts, Rate: 1, Unit: expr.LimitTimeSecond})
+			if t.has("nfnetlink_log") {
+				// Without a group it would log to the kernel's own log, which takes another module.
+				try("rule with log", "nft_log", xtables.Unhooked, &expr.Log{Key: 1 << unix.NFTA_LOG_GROUP, Group: logGroup})
+			}
 		}
 		try("rule with fib", "nft_fib"+s.suffix, xtables.Unhooked, isLocal()...)
 		try("rule with reject", "nft_reject"+s.suffix, xtables.Unhooked, &expr.Reject{Type: unix.NFT_REJECT_ICMP_UNREACH, Code: 3})
 	}
+	t.try("add an nft rule with fib for both families", "nft_fib_inet", func() error {
+		return t.commit(func(c *nftables.Conn) error {
+			addRule(c, t.addChain(c, stack{name: "inet", family: unix.NFPROTO_INET}, nftTable, "fib", xtables.Unhooked), isLocal())
+			return nil
+		})
+	})
 }
 
 // buildNFTService follows kube-proxy: a verdict map from address, protocol and port to the Service's chain, which marks

@@ -11,7 +11,10 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/nfnl"
 )
 
-const counterName = "probe"
+const (
+	counterName = "probe"
+	logGroup    = 1
+)
 
 // tryConntrack also tries the small subsystems that share its socket.
 func (t *trial) tryConntrack() {
@@ -28,6 +31,13 @@ func (t *trial) tryConntrack() {
 		return t.ask(nfnl.Message{
 			Subsystem: unix.NFNL_SUBSYS_ACCT, Command: create, Flags: unix.NLM_F_CREATE,
 			Attributes: nfnl.Attributes{}.WithText(name, counterName),
+		})
+	})
+	t.try("bind a log group", "nfnetlink_log", func() error {
+		const configure, command, bind = 1, 1, 1
+		return t.ask(nfnl.Message{
+			Subsystem: unix.NFNL_SUBSYS_ULOG, Command: configure, Resource: logGroup,
+			Attributes: nfnl.Attributes{}.With(command, []byte{bind}),
 		})
 	})
 	t.try("bind a packet queue", "nfnetlink_queue", func() error {
