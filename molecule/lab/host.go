@@ -35,6 +35,11 @@ func Named(name string) Option {
 	return func(c *Config) { c.Name = name }
 }
 
+// Kernel boots a VM with the kernel of another suite, such as "linux-image-amd64/bullseye".
+func Kernel(name string) Option {
+	return func(c *Config) { c.Kernel = name }
+}
+
 // Cmdline adds to a VM's kernel command line, at the cost of a boot.
 func Cmdline(words string) Option {
 	return func(c *Config) { c.Cmdline = words }

@@ -24,6 +24,8 @@ type Config struct {
 	// Suite is the Debian release of a node's whole root. It is Debian 13 otherwise.
 	Suite string
 	VM    bool
+	// Kernel is the package of a VM's kernel, as PACKAGE/SUITE. It is Debian 13's otherwise.
+	Kernel string
 	// Cmdline is added to a VM's kernel command line, at each boot.
 	Cmdline string
 	// RootOf is a node whose files a VM boots from.
@@ -62,7 +64,7 @@ func Start(config Config) (*Machine, error) {
 	group := "node"
 	if config.VM {
 		group = "vm"
-		config.Layers = append(slices.Clip(config.Layers), kernelLayer)
+		config.Layers = slices.Concat(config.Layers, config.kernelLayers())
 	}
 	if _, err := script("need", group); err != nil {
 		return nil, err

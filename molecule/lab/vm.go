@@ -43,7 +43,7 @@ func (m *Machine) startVM() error {
 }
 
 func (m *Machine) prepareBoot() error {
-	kernel, err := buildLayers(usualSuite, []string{kernelLayer})
+	kernel, err := buildLayers(usualSuite, m.kernelLayers())
 	if err != nil {
 		return err
 	}
@@ -55,6 +55,14 @@ func (m *Machine) prepareBoot() error {
 		m.Accelerator, err = accelerator(m.BootDir)
 	}
 	return err
+}
+
+// kernelLayers hold the kernel that the VM boots, which is the one that was installed last.
+func (c Config) kernelLayers() []string {
+	if c.Kernel == "" {
+		return []string{kernelLayer}
+	}
+	return []string{kernelLayer, c.Kernel}
 }
 
 func makeDisk(image, lowerDirs string) error {

@@ -11,16 +11,17 @@ image=$root/$(readlink "$root/vmlinuz")
 # Unpacked here, the kernel need not unpack itself under emulation. The offsets are the x86 boot protocol's.
 header() { od -An -j "$1" -N "$2" -t "u$2" "$image"; }
 start=$((($(header 497 1) + 1) * 512 + $(header 584 4)))
+# Debian's zstd also reads the xz of older kernels.
 dd if="$image" iflag=skip_bytes,count_bytes skip=$start count=$(($(header 588 4) - 4)) bs=1M status=none |
 	chroot "$root" zstd -d >"$out/vmlinux"
 
 cp "$root/usr/bin/busybox" "$ramfs/bin"
 order=10
-chroot "$root" modprobe --set-version "${image##*/vmlinuz-}" --show-depends -a virtio_blk virtio_net ext4 |
+chroot "$root" modprobe --set-version "${image##*/vmlinuz-}" --show-depends -a virtio_pci virtio_blk virtio_net ext4 |
 	awk '$1 == "insmod" && $2 !~ /arch/ && !seen[$2]++ { print $2 }' |
 	while read -r module; do
 		order=$((order + 1))
-		chroot "$root" xz -dc "$module" >"$ramfs/modules/$order.ko"
+		chroot "$root" xz -dcf "$module" >"$ramfs/modules/$order.ko"
 	done
 
 # The lab's own units live in /run, so that a VM's disk is the same root as a node's.
