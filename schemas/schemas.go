@@ -3,7 +3,7 @@ package schemas
 
 import "embed"
 
-// Files holds options.json, result.json and state.json.
+// Files holds options.json, result.json, state.json, and the earlier formats of that one.
 //
 //go:embed *.json
 var Files embed.FS

@@ -8,7 +8,10 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/ansible"
+	"kube_netprep/modules/kube_netprep/internal/result"
+	"kube_netprep/modules/kube_netprep/internal/run"
 	"kube_netprep/modules/kube_netprep/internal/spec"
+	"kube_netprep/modules/kube_netprep/internal/timeline"
 )
 
 // version is set by the linker, from galaxy.yml.
@@ -42,21 +45,52 @@ func main() {
 		fmt.Fprint(os.Stderr, usage)
 		os.Exit(2)
 	default:
-		result := respond(argument)
-		if err := ansible.Write(os.Stdout, result); err != nil || result.Failed {
+		r := respond(argument)
+		if err := ansible.Write(os.Stdout, r); err != nil || r.Failed {
 			os.Exit(1)
 		}
 	}
 }
 
-// respond turns even a panic into a result, since Ansible shows anything else as a bare "MODULE FAILURE".
-func respond(argumentsFile string) (r result) {
-	var j job
+// traceVerbosity is that of -vvv.
+const traceVerbosity = 3
+
+func respond(argumentsFile string) result.Result {
+	request, err := ansible.ReadRequest(argumentsFile)
+	if err != nil {
+		return result.Failure(err.Error(), nil)
+	}
+	return perform(request)
+}
+
+// perform turns even a panic into a result, since Ansible shows anything else as a bare "MODULE FAILURE".
+func perform(request ansible.Request) (r result.Result) {
+	var moduleArgs map[string]any
+	touched := false
+	fail := func(msg string) result.Result {
+		failure := result.Failure(msg, moduleArgs)
+		failure.Changed = touched
+		return failure
+	}
 	defer func() {
 		if cause := recover(); cause != nil {
-			r = failure(fmt.Sprintf("kube_netprep %s has a bug: %v\n%s", version, cause, debug.Stack()), j.moduleArgs)
-			r.Changed = j.touched
+			r = fail(fmt.Sprintf("kube_netprep %s has a bug: %v\n%s", version, cause, debug.Stack()))
 		}
 	}()
-	return j.run(argumentsFile)
+
+	opts, moduleArgs, err := run.Parse(request.Args)
+	if err != nil {
+		return fail(err.Error())
+	}
+	var log *timeline.Log
+	if request.Verbosity >= traceVerbosity {
+		log = &timeline.Log{}
+	}
+	done, err := run.Do(run.Request{Options: opts, Check: request.CheckMode, Log: log, OnChange: func() { touched = true }})
+	if err != nil {
+		return fail(err.Error())
+	}
+	r = result.Of(done, request.Diff)
+	r.Invocation.ModuleArgs, r.Trace = moduleArgs, log.Entries()
+	return r
 }

@@ -153,8 +153,8 @@ func TestNetworkManagerFixFreesTheLinks(t *testing.T) {
 func TestNetworkdFixKeepsForeignRules(t *testing.T) {
 	t.Parallel()
 	h := lab.Node(t, lab.With("tools"))
-	cilium := lab.Args{"kube_network_plugin": "cilium"}
-	neighbourQuiet(t, h, cilium)
+	kubeRouter := lab.Args{"kube_network_plugin": "kube-router"}
+	neighbourQuiet(t, h, kubeRouter)
 	h.WriteFile("/etc/systemd/network/eth0.network", "[Match]\nName=eth0\n[Network]\nAddress=192.0.2.10/24\nIPv6AcceptRA=no\nLinkLocalAddressing=no\n")
 	ruleSurvivesAStart := func() bool {
 		h.Sh("ip rule add fwmark 0x200 table 2004; mkdir -p /run/systemd/netif; chown systemd-network /run/systemd/netif")
@@ -165,11 +165,11 @@ func TestNetworkdFixKeepsForeignRules(t *testing.T) {
 
 	require.False(t, ruleSurvivesAStart(), "the warning must be true")
 	neighbourQuiet(t, h, lab.Args{"kube_network_plugin": "flannel"})
-	finding := neighbourWarning(t, h, cilium, "network_manager_conflict")
+	finding := neighbourWarning(t, h, kubeRouter, "network_manager_conflict")
 	assert.Equal(t, "systemd-networkd", finding.Subject)
 
 	h.Sh(finding.Fix)
-	neighbourQuiet(t, h, cilium)
+	neighbourQuiet(t, h, kubeRouter)
 	h.Sh("kill -KILL $(cat /run/networkd.pid); rm -r /run/systemd/netif")
 	assert.True(t, ruleSurvivesAStart())
 }

@@ -105,7 +105,7 @@ func TestStoredFormatsOpenWhole(t *testing.T) {
 	storedWith := flannelOnNFTables.With(lab.Args{"additional_sysctl": map[string]any{"net.ipv4.tcp_syn_retries": 3}})
 	formats, err := filepath.Glob("testdata/formats/*")
 	require.NoError(t, err)
-	require.Len(t, formats, node.StateVersion)
+	require.Len(t, formats, node.RecordVersion)
 	for _, format := range formats {
 		h := lab.Node(t, lab.With("tools"))
 		h.Sh("sysctl -w net.ipv4.conf.all.accept_redirects=0")
@@ -166,7 +166,7 @@ func TestTheModuleStaysUnderTenMegabytes(t *testing.T) {
 func TestCheckModeRemembersAFailedPacketTest(t *testing.T) {
 	h := lab.Node(t, lab.With("tools"))
 	h.MustApply(nil)
-	h.Sh(`sed -i 's/"digest"/"failed_step": "xt_nat target", &/' ` + node.StateFile)
+	h.Sh(`sed -i 's/"kernel_test": {/& "failed_step": "xt_nat target",/' ` + node.StateFile)
 	r := h.Check(nil)
 	assert.False(t, r.Ready || r.Failed || r.Changed)
 	assert.Contains(t, r.Finding("verify_failed").Message, "xt_nat target")

@@ -74,12 +74,18 @@ func TestResetReportsWhatAnotherOwnerStillUses(t *testing.T) {
 				iptables+" -t nat -N CNI-DN; "+iptables+" -t nat -A CNI-DN -j KUBE-MARK-MASQ",
 				iptables+" -A OUTPUT -m set --match-set KUBE-CLUSTER-IP dst,dst -j ACCEPT")
 
-			partial := h.Apply(objectsReset)
-			assert.True(t, partial.Failed && partial.Changed, partial.Msg)
-			assert.Contains(t, partial.Codes("error"), "removal_failed")
+			rules := h.Sh(netfiltertest.Snapshot)
+			refused := refusedBeforehand(t, h, objectsReset)
+			assert.Equal(t, []string{"removal_failed"}, refused.Codes("error"))
 			for _, word := range []string{"KUBE-MARK-MASQ", "KUBE-CLUSTER-IP"} {
-				assert.Contains(t, partial.Msg, word)
+				assert.Contains(t, refused.Msg, word)
 			}
+			require.Equal(t, rules, h.Sh(netfiltertest.Snapshot))
+
+			waived := objectsReset.With(lab.Args{"ignore_findings": "removal_failed"})
+			planned, partial := h.Check(waived), h.MustApply(waived)
+			assert.Equal(t, planned.Actions, partial.Actions)
+			assert.Contains(t, partial.Msg, "Not fully reset")
 			assert.NotContains(t, partial.Acted("ipset"), "KUBE-CLUSTER-IP")
 			left := h.Sh("(" + netfiltertest.Snapshot + ") | grep -oiE 'kube-[a-z0-9-]+' | sort -u")
 			assert.Equal(t, []string{"KUBE-CLUSTER-IP", "KUBE-MARK-MASQ"}, strings.Fields(left))

@@ -47,6 +47,58 @@ DOCUMENTATION:
           C(1.30), which YAML reads as the number 1.3.
       type: str
       default: "1.34"
+    kube_installer:
+      description:
+        - >-
+          What installs Kubernetes. kubespray uses C(kubeadm). C(k3s) and C(rke2) bring their own default plugin,
+          subnets and ports, and k3s brings its own tools.
+      type: str
+      default: kubeadm
+      choices:
+        - kubeadm
+        - k3s
+        - rke2
+    node_roles:
+      description:
+        - >-
+          What this host does in the cluster. It decides which ports must be open. Without it, only what every node
+          needs is judged. With kubeadm, a host that has only C(etcd) needs nothing but those ports.
+        - >-
+          When unset: unknown.
+      type: list
+      elements: str
+      choices:
+        - control_plane
+        - etcd
+        - worker
+    node_address:
+      description:
+        - >-
+          The address at which other nodes reach this one. Give one for each IP stack.
+        - >-
+          When unset: the source address of the default route.
+      type: list
+      elements: str
+    cluster_nodes:
+      description:
+        - >-
+          The addresses or networks of the cluster's nodes. Only they may reach kubelet, etcd and the tunnels.
+      type: list
+      elements: str
+    cluster_clients:
+      description:
+        - >-
+          The addresses or networks that may reach the API server and the NodePorts, beside the nodes.
+        - >-
+          When unset: anywhere.
+      type: list
+      elements: str
+    etcd_events_cluster_enabled:
+      description:
+        - >-
+          The etcd hosts run a second etcd cluster for events, on ports 2382 and 2383.
+      type: bool
+      default: false
     kube_proxy_mode:
       description:
         - >-
@@ -141,10 +193,11 @@ DOCUMENTATION:
     kube_network_plugin:
       description:
         - >-
-          The network plugin. C(cni), C(custom_cni), C(cloud) and C(none) stand for a plugin whose needs are not
-          known.
+          The network plugin. Without it, the host keeps the one that it was last prepared for. A new host gets C(cni)
+          with kubeadm, C(flannel) with k3s and C(canal) with RKE2. C(cni), C(custom_cni), C(cloud) and C(none) stand
+          for a plugin whose needs are not known.
         - >-
-          When unset: the one last prepared for, else C(cni).
+          When unset: the last one, else that of the installer.
       type: str
       choices:
         - calico
@@ -160,6 +213,25 @@ DOCUMENTATION:
         - custom_cni
         - cloud
         - none
+    network_dataplane:
+      description:
+        - >-
+          How the plugin filters and translates packets, where it has a choice. Calico has all three, and flannel the
+          first two. With C(ebpf), Calico replaces kube-proxy.
+        - >-
+          When unset: the plugin's usual one.
+      type: str
+      choices:
+        - iptables
+        - nftables
+        - ebpf
+    network_tunnel_port:
+      description:
+        - >-
+          The UDP port of VXLAN or Geneve.
+        - >-
+          When unset: the plugin's usual one.
+      type: int
     network_tunnels:
       description:
         - >-
@@ -173,10 +245,35 @@ DOCUMENTATION:
         - geneve
         - ipip
         - wireguard
+        - ipsec
     calico_bpf_enabled:
       description:
         - >-
-          Calico's eBPF data plane replaces kube-proxy. It has no effect with another plugin.
+          Calico's eBPF data plane replaces kube-proxy. It implies C(network_dataplane: ebpf), and has no effect with
+          another plugin.
+      type: bool
+      default: false
+    calico_network_backend:
+      description:
+        - >-
+          With C(bird), Calico runs BGP and needs port 179. It has no effect with another plugin.
+        - >-
+          When unset: C(bird), unless VXLAN is used.
+      type: str
+      choices:
+        - bird
+        - vxlan
+        - none
+    typha_enabled:
+      description:
+        - >-
+          Calico runs Typha, which needs port 5473. It has no effect with another plugin.
+      type: bool
+      default: false
+    cilium_deploy_additionally:
+      description:
+        - >-
+          Cilium runs beside another plugin, so the host gets the needs of both.
       type: bool
       default: false
     cilium_kube_proxy_replacement:
@@ -308,7 +405,7 @@ DOCUMENTATION:
       description:
         - >-
           Codes of findings to waive. A waived finding stays in the result as C(info). Waiving an error skips what it
-          blocks and does the rest, and C(ready) stays false.
+          blocks and does the rest, and C(ready) stays false. Waiving a warning that blocks restores C(ready).
       type: list
       elements: str
       choices:
@@ -356,6 +453,16 @@ DOCUMENTATION:
         - verify_skipped
         - ephemeral_ports_low
         - not_checked
+        - kernel_too_old
+        - dataplane_unsupported
+        - installer_assumed
+    require_ready:
+      description:
+        - >-
+          Fail the task when a finding keeps C(ready) false. Without it, a warning that blocks lets the play go on, so
+          that a later role can open the firewall.
+      type: bool
+      default: false
     remove_stale:
       description:
         - >-
@@ -452,6 +559,21 @@ RETURN:
         a reset and while an error is waived.
     returned: unless the arguments are bad
     type: bool
+  reboot_required:
+    description:
+      - >-
+        A reboot is what would make the host ready, as when only a newer installed kernel has the modules.
+    returned: unless the arguments are bad
+    type: bool
+  judged:
+    description:
+      - >-
+        The kube_version, installer, plugin and dataplane that the host was judged for. Under assumed are those of
+        them that the task did not give.
+      - >-
+        Values of C(assumed): C(kube_version), C(installer), C(plugin), C(dataplane).
+    returned: unless the arguments are bad
+    type: dict
   proxy_mode:
     description:
       - >-
@@ -512,6 +634,31 @@ RETURN:
     returned: unless the arguments are bad
     type: list
     elements: dict
+  flows:
+    description:
+      - >-
+        The traffic that this host must accept, each with its protocol, ports, from and needed_by. The protocol is
+        tcp, udp, an IP protocol's number, or any. The nodes always count among the clients.
+      - >-
+        Values of C(from): C(nodes), C(pods), C(clients).
+    returned: unless the arguments are bad
+    type: list
+    elements: dict
+  tunnels:
+    description:
+      - >-
+        The plugin's tunnels, each with its kind, protocol and port, and the bytes that it adds to a packet as
+        overhead_ipv4 and overhead_ipv6.
+    returned: unless the arguments are bad
+    type: list
+    elements: dict
+  node_addresses:
+    description:
+      - >-
+        The node's address in each IP stack: the one given, or the source address of the default route.
+    returned: unless the arguments are bad
+    type: list
+    elements: str
   actions:
     description:
       - >-
@@ -526,7 +673,8 @@ RETURN:
   findings:
     description:
       - >-
-        What an operator should know, each with its code, severity, subject, message and fix.
+        What an operator should know, each with its code, severity, subject, message and fix. blocks is true when the
+        finding keeps ready false.
       - >-
         Values of C(severity): C(error), C(warning), C(info).
     returned: unless the arguments are bad
@@ -545,6 +693,21 @@ RETURN:
         A KubeProxyConfiguration that kube-proxy accepts as it is. It is empty without kube-proxy.
     returned: unless the arguments are bad
     type: dict
+  installer_config:
+    description:
+      - >-
+        For k3s and RKE2, the keys to merge into their config.yaml. It is empty for kubeadm.
+    returned: unless the arguments are bad
+    type: dict
+  trace:
+    description:
+      - >-
+        Only with -vvv: what the run observed, changed and tested, each with its phase, subject and duration in ms.
+      - >-
+        Values of C(phase): C(wait), C(observe), C(plan), C(change), C(test).
+    returned: unless the arguments are bad
+    type: list
+    elements: dict
   verified:
     description:
       - >-

@@ -8,8 +8,11 @@ from .values import Options, Variables, flag, items, switch, word
 OPTIONS = (
     "additional_sysctl",
     "calico_bpf_enabled",
+    "calico_network_backend",
+    "cilium_deploy_additionally",
     "cilium_kube_proxy_replacement",
     "enable_nodelocaldns",
+    "etcd_events_cluster_enabled",
     "ipv4_stack",
     "ipv6_stack",
     "kube_apiserver_node_port_range",
@@ -31,6 +34,7 @@ OPTIONS = (
     "kube_vip_lb_fwdmethod",
     "kubeadm_ignore_preflight_errors",
     "metallb_enabled",
+    "typha_enabled",
 )
 
 # For each plugin, the variables that choose its tunnels, with kubespray's defaults.

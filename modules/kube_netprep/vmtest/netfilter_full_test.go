@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/policy"
 	"kube_netprep/modules/kube_netprep/internal/probe/kernel"
 	"kube_netprep/molecule/lab"
 )
@@ -62,7 +62,7 @@ func TestThePacketTestPassesWithIPv6OffInTheKernel(t *testing.T) {
 func TestThePacketTestNamesEachModuleThatIsMissing(t *testing.T) {
 	// A module comes after those through which it is reached.
 	ofConsumers := strings.Fields("nf_tables nft_chain_nat nft_compat sch_ingress ip_vs ip_vs_mh br_netfilter vxlan geneve ipip wireguard")
-	for _, consumer := range policy.Consumers() {
+	for _, consumer := range catalog.Rows() {
 		ofConsumers = slices.Concat(ofConsumers, consumer.Modules, consumer.IPv6Modules)
 		for _, optional := range consumer.Optional {
 			ofConsumers = append(ofConsumers, optional.Module)

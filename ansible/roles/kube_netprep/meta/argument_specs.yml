@@ -35,6 +35,13 @@ argument_specs:
           - >-
             Type: str. Default: C(1.34).
         type: raw
+      etcd_events_cluster_enabled:
+        description:
+          - >-
+            The etcd hosts run a second etcd cluster for events, on ports 2382 and 2383.
+          - >-
+            Type: bool. Default: C(false).
+        type: raw
       kube_proxy_mode:
         description:
           - >-
@@ -120,16 +127,40 @@ argument_specs:
       kube_network_plugin:
         description:
           - >-
-            The network plugin. C(cni), C(custom_cni), C(cloud) and C(none) stand for a plugin whose needs are not
-            known. Choices: C(calico), C(canal), C(cilium), C(flannel), C(kindnet), C(kube-ovn), C(kube-router),
-            C(macvlan), C(bridge), C(cni), C(custom_cni), C(cloud), C(none).
+            The network plugin. Without it, the host keeps the one that it was last prepared for. A new host gets
+            C(cni) with kubeadm, C(flannel) with k3s and C(canal) with RKE2. C(cni), C(custom_cni), C(cloud) and
+            C(none) stand for a plugin whose needs are not known. Choices: C(calico), C(canal), C(cilium), C(flannel),
+            C(kindnet), C(kube-ovn), C(kube-router), C(macvlan), C(bridge), C(cni), C(custom_cni), C(cloud), C(none).
           - >-
-            Type: str. Default: the one last prepared for, else C(cni).
+            Type: str. Default: the last one, else that of the installer.
         type: raw
       calico_bpf_enabled:
         description:
           - >-
-            Calico's eBPF data plane replaces kube-proxy. It has no effect with another plugin.
+            Calico's eBPF data plane replaces kube-proxy. It implies C(network_dataplane: ebpf), and has no effect
+            with another plugin.
+          - >-
+            Type: bool. Default: C(false).
+        type: raw
+      calico_network_backend:
+        description:
+          - >-
+            With C(bird), Calico runs BGP and needs port 179. It has no effect with another plugin. Choices: C(bird),
+            C(vxlan), C(none).
+          - >-
+            Type: str. Default: C(bird), unless VXLAN is used.
+        type: raw
+      typha_enabled:
+        description:
+          - >-
+            Calico runs Typha, which needs port 5473. It has no effect with another plugin.
+          - >-
+            Type: bool. Default: C(false).
+        type: raw
+      cilium_deploy_additionally:
+        description:
+          - >-
+            Cilium runs beside another plugin, so the host gets the needs of both.
           - >-
             Type: bool. Default: C(false).
         type: raw

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -26,6 +27,8 @@ type Request struct {
 	// Args are the task's arguments, without Ansible's own. Numbers are json.Number.
 	Args                   map[string]any
 	CheckMode, Diff, NoLog bool
+	// Verbosity is the number of times that -v was given.
+	Verbosity int
 }
 
 // ReadRequest reads the file that Ansible names as the module's only argument.
@@ -57,6 +60,7 @@ func ParseRequest(content []byte) (Request, error) {
 		args = inner
 	}
 	request := Request{Args: args}
+	request.Verbosity, _ = strconv.Atoi(fmt.Sprint(args["_ansible_verbosity"]))
 	flags := map[string]*bool{
 		"_ansible_check_mode": &request.CheckMode,
 		"_ansible_diff":       &request.Diff,

@@ -37,7 +37,7 @@ func (w *writer) line(text string, neededBy []string) {
 }
 
 // Modules is the content of node.ModulesFile.
-func Modules(modules []node.RecordedModule) string {
+func Modules(modules node.OwnedList) string {
 	var w writer
 	for _, module := range modules {
 		w.line(module.Name, module.NeededBy)
@@ -57,23 +57,22 @@ func Sysctls(sysctls []Sysctl) string {
 	return header + w.String()
 }
 
-// Recover is the state that the two files show, so that losing the state file does not strip a live node. It has no originals.
-func Recover(modulesFile, sysctlFile string) node.State {
-	state := node.State{Version: node.StateVersion}
+// Recover is the record that the two files show, so that losing the state file does not strip a live node. It has no originals.
+func Recover(modulesFile, sysctlFile string) node.Record {
+	var owned node.OwnedList
 	eachLine(modulesFile, func(line string, neededBy []string) {
-		known := slices.ContainsFunc(state.Modules, func(m node.RecordedModule) bool { return m.Name == line })
-		if !known && strings.Trim(strings.ToLower(line), "abcdefghijklmnopqrstuvwxyz0123456789_") == "" {
-			state.Modules = append(state.Modules, node.RecordedModule{Name: line, NeededBy: neededBy})
+		if owned.Find(node.KindModule, line) == nil && strings.Trim(strings.ToLower(line), "abcdefghijklmnopqrstuvwxyz0123456789_") == "" {
+			owned = append(owned, node.Owned{Kind: node.KindModule, Name: line, NeededBy: neededBy})
 		}
 	})
 	eachLine(sysctlFile, func(line string, neededBy []string) {
 		key, value, isSetting := strings.Cut(line, "=")
 		name, err := sysctlconf.Canonical(strings.TrimSpace(key))
-		if isSetting && err == nil && state.Sysctl(name) == nil {
-			state.Sysctls = append(state.Sysctls, node.RecordedSysctl{Name: name, Value: strings.Join(strings.Fields(value), " "), NeededBy: neededBy})
+		if isSetting && err == nil && owned.Sysctl(name) == nil {
+			owned = append(owned, node.Owned{Kind: node.KindSysctl, Name: name, Value: strings.Join(strings.Fields(value), " "), NeededBy: neededBy})
 		}
 	})
-	return state
+	return node.Record{Version: node.RecordVersion, Owned: owned}
 }
 
 // eachLine visits the settings of a file that we wrote, but not their aliases.

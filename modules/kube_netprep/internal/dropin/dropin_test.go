@@ -12,7 +12,10 @@ import (
 )
 
 var (
-	modules = []node.RecordedModule{{Name: "nf_tables", NeededBy: []string{"kube-proxy", "calico"}}, {Name: "xt_CT", NeededBy: []string{"cilium"}}}
+	modules = node.OwnedList{
+		{Kind: node.KindModule, Name: "nf_tables", NeededBy: []string{"kube-proxy", "calico"}},
+		{Kind: node.KindModule, Name: "xt_CT", NeededBy: []string{"cilium"}},
+	}
 	sysctls = []dropin.Sysctl{
 		{Name: "net.ipv4.ip_forward", Alias: "net.ipv4.conf.all.forwarding", Value: "1", NeededBy: []string{"kubernetes"}},
 		{Name: "net.ipv4.tcp_rmem", Value: "4096 8192 16384", NeededBy: []string{"additional_sysctl"}},
@@ -21,15 +24,15 @@ var (
 
 func TestRecoverReadsWhatWasWritten(t *testing.T) {
 	recovered := dropin.Recover(dropin.Modules(modules), dropin.Sysctls(sysctls))
-	assert.Equal(t, modules, recovered.Modules)
-	assert.Equal(t, []node.RecordedSysctl{
-		{Name: "net.ipv4.ip_forward", Value: "1", NeededBy: []string{"kubernetes"}},
-		{Name: "net.ipv4.tcp_rmem", Value: "4096 8192 16384", NeededBy: []string{"additional_sysctl"}},
-	}, recovered.Sysctls)
+	assert.Equal(t, modules, recovered.Owned.Of(node.KindModule))
+	assert.Equal(t, node.OwnedList{
+		{Kind: node.KindSysctl, Name: "net.ipv4.ip_forward", Value: "1", NeededBy: []string{"kubernetes"}},
+		{Kind: node.KindSysctl, Name: "net.ipv4.tcp_rmem", Value: "4096 8192 16384", NeededBy: []string{"additional_sysctl"}},
+	}, recovered.Owned.Of(node.KindSysctl))
 }
 
 func TestRecoverTakesNothingFromAFileOfSomebodyElses(t *testing.T) {
-	assert.Equal(t, node.State{Version: node.StateVersion}, dropin.Recover("overlay\n", "vm.swappiness = 1\n"))
+	assert.Equal(t, node.Record{Version: node.RecordVersion}, dropin.Recover("overlay\n", "vm.swappiness = 1\n"))
 }
 
 func FuzzRecover(f *testing.F) {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/policy"
 )
 
 func findingsPage() string {
@@ -15,13 +15,14 @@ func findingsPage() string {
 		"that says what was seen and who needs otherwise, and a `fix` for that host. Codes are stable.")
 	p.table("Severity", "Effect")
 	p.row(code(node.Error), "Fails the task. Every error that can be seen beforehand is reported at once, before any change.")
-	p.row(code(node.Warning), "Also goes to Ansible's warnings.")
+	p.row(code(node.Warning), "Also goes to Ansible's warnings. With `blocks: true` the obstacle is certain: the task does not fail, but `ready` is false.")
 	p.row(code(node.Info), "Is only listed.")
 	p.add("`ignore_findings: [CODE]` waives a finding, which then stays in the result as `info`. " +
-		"Waiving an error skips what it blocks and does the rest, and `ready` stays false.")
+		"Waiving an error skips what it blocks and does the rest, and `ready` stays false. Waiving a warning that blocks restores `ready`. " +
+		"With `require_ready: true`, any finding that blocks fails the task.")
 
-	byCode := func(a, b policy.Explanation) int { return cmp.Compare(a.Code, b.Code) }
-	for _, entry := range slices.SortedFunc(slices.Values(policy.Catalog), byCode) {
+	byCode := func(a, b finding.Explanation) int { return cmp.Compare(a.Code, b.Code) }
+	for _, entry := range slices.SortedFunc(slices.Values(finding.Explanations), byCode) {
 		p.add("## "+string(entry.Code), fmt.Sprintf("**%s.** %s", capitalized(string(entry.Severity)), entry.When), "Fix: "+entry.Fix)
 	}
 	addCollectionFindings(p)

@@ -14,6 +14,10 @@ const (
 	KindIPSet   Kind = "ipset"
 	KindService Kind = "ipvs_service"
 	KindLink    Kind = "link"
+
+	// These two are also in the record.
+	KindDirectory    Kind = "directory"
+	KindFirewallRule Kind = "firewall_rule"
 )
 
 // Action is one change to a host. A nil Before or After is something that does not exist.
@@ -22,8 +26,6 @@ type Action struct {
 	Name   string  `json:"name"`
 	Before *string `json:"before"`
 	After  *string `json:"after"`
-	// Object is set when the action removes one.
-	Object *Object `json:"-"`
 }
 
 // Target is what an action works on.
@@ -41,7 +43,7 @@ type Failure struct {
 	Denied bool
 	// Vanished marks a sysctl that went away with its interface. That is no error: the next look does not see it.
 	Vanished bool
-	// Refused holds the values that a sysctl did not take.
+	// Refused holds the values that the target did not take. A sysctl may be given another.
 	Refused []string
 	// Partial marks a package whose failed transaction still changed the host, as by leaving its dependencies.
 	Partial bool
@@ -54,4 +56,12 @@ type Failures map[Target]Failure
 func (f Failures) Of(kind Kind, name string) (Failure, bool) {
 	failure, failed := f[Target{kind, name}]
 	return failure, failed
+}
+
+// Attempts is what a run has learned by trying, and no look at the host would show.
+type Attempts struct {
+	// Failures holds the steps that failed in this run, so that they are not planned again.
+	Failures Failures
+	// Installed are the packages that this run installed, or that the manager said were there.
+	Installed []string
 }

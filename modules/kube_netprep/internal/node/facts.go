@@ -2,17 +2,21 @@ package node
 
 import (
 	"net/netip"
+	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
-// The only files that a run writes.
+// The files that every prepared host has.
 const (
 	ModulesFile = "/etc/modules-load.d/kube_netprep.conf"
 	SysctlFile  = sysctlconf.OwnFile
 	StateDir    = "/var/lib/kube_netprep"
 	StateFile   = StateDir + "/state.json"
 )
+
+// OwnFiles are all the files that a plan may write or remove, apart from StateFile, in the order in which it does so.
+var OwnFiles = []string{ModulesFile, SysctlFile}
 
 // The services that apply the two drop-ins at boot.
 const (
@@ -38,20 +42,19 @@ type Facts struct {
 	// SysctlConfig is the other boot files.
 	SysctlConfig sysctlconf.Config
 
-	// Files holds ModulesFile, SysctlFile and StateFile.
+	// Files holds OwnFiles and StateFile.
 	Files map[string]File
-	// State is the record of earlier runs. Without a state file, or when StateError says why that cannot be read,
-	// it is what the drop-ins show.
-	State      State
-	StateError string
+	// Record is what earlier runs have stored. Without a state file, or when RecordError says why that cannot be read,
+	// it is what the boot files show.
+	Record      Record
+	RecordError string
+	// ModeAtStart is the mode that was on record before this run.
+	ModeAtStart Mode
 
 	// Unread says, by path, why a file or a directory could not be read in full.
 	Unread map[string]string
 
-	// Failures are the actions that this run tried without effect.
-	Failures Failures
-	// Installed are the packages that this run installed, or that the manager said were there.
-	Installed []string
+	Attempts
 }
 
 // System is the operating system and our standing in it.
@@ -100,10 +103,17 @@ type Network struct {
 	Uplinks []string
 	// AdvertisedLinks have an IPv6 default route that was learned from a router advertisement.
 	AdvertisedLinks []string
+	// DefaultSources holds the source address of each IP stack's default route.
+	DefaultSources []netip.Addr
 	// IPv6Off is nil while IPv6 is on.
 	IPv6Off *Cause
 	// Unreadable says why the lists may not be whole; it is empty when they are.
 	Unreadable string
+}
+
+// HasLink reports whether the host has an interface of this name.
+func (n Network) HasLink(name string) bool {
+	return slices.ContainsFunc(n.Links, func(link Link) bool { return link.Name == name })
 }
 
 // Link is a network interface.

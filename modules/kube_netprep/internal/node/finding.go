@@ -3,7 +3,7 @@ package node
 // Code names a kind of finding. Codes are public API.
 type Code string
 
-// The codes; policy.Catalog says what each means.
+// The codes; finding.Explanations says what each means.
 const (
 	NotRoot                Code = "not_root"
 	ModeUnsupported        Code = "mode_unsupported"
@@ -23,6 +23,9 @@ const (
 	SysctlConflict         Code = "sysctl_conflict"
 	SysctlKept             Code = "sysctl_kept"
 	EphemeralPortsLow      Code = "ephemeral_ports_low"
+	KernelTooOld           Code = "kernel_too_old"
+	DataplaneUnsupported   Code = "dataplane_unsupported"
+	InstallerAssumed       Code = "installer_assumed"
 	NotChecked             Code = "not_checked"
 	LinkNotForwarding      Code = "link_not_forwarding"
 	IPv6RouteUnguarded     Code = "ipv6_route_unguarded"
@@ -68,4 +71,20 @@ type Finding struct {
 	Subject  string   `json:"subject"`
 	Message  string   `json:"message"`
 	Fix      string   `json:"fix"`
+	// Blocks says that it keeps the host from being ready.
+	Blocks bool `json:"blocks"`
+	// EndsWithReboot says that a reboot is all that its fix takes.
+	EndsWithReboot bool `json:"-"`
+}
+
+// As returns the finding with another severity than its code usually has.
+func (f Finding) As(severity Severity) Finding {
+	f.Severity = severity
+	return f
+}
+
+// Blocking marks a warning about an obstacle that is certain. The task does not fail, but the host is not ready.
+func (f Finding) Blocking() Finding {
+	f.Blocks = true
+	return f
 }

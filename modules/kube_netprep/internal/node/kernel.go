@@ -3,7 +3,7 @@ package node
 // ModuleState says whether a kernel has a module.
 type ModuleState string
 
-// The states of the result's modules. Only policy can tell that one is Installable.
+// The states of the result's modules. Only a plan can tell that one is Installable.
 const (
 	Loaded      ModuleState = "loaded"
 	Builtin     ModuleState = "builtin"

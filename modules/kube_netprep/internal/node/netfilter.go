@@ -11,6 +11,8 @@ type Netfilter struct {
 	Unreadable string
 	// Objects are the nft tables, the chains of iptables' tables under either back end, the ipsets and the IPVS services.
 	Objects []Object
+	// Held says why an object that is to be removed would stay.
+	Held map[Object]string
 	// LegacyRules and NFTRules say which iptables back ends hold at least one rule.
 	LegacyRules, NFTRules bool
 	// BaseChains are the chains of nf_tables that IP packets enter by a hook. Those of dormant tables see none.

@@ -32,6 +32,17 @@ type Options struct {
 	State       string      `mapstructure:"state"`
 	Live        bool        `mapstructure:"live"`
 	KubeVersion KubeVersion `mapstructure:"kube_version"`
+	// VersionSuffix is what follows the plus sign in kube_version.
+	VersionSuffix string `mapstructure:"-"`
+	Installer     string `mapstructure:"kube_installer"`
+	// Given holds the names of the options that were set.
+	Given map[string]bool `mapstructure:"-"`
+
+	Roles          []Role         `mapstructure:"node_roles"`
+	NodeAddresses  []netip.Addr   `mapstructure:"node_address"`
+	ClusterNodes   []netip.Prefix `mapstructure:"cluster_nodes"`
+	ClusterClients []netip.Prefix `mapstructure:"cluster_clients"`
+	EtcdEvents     bool           `mapstructure:"etcd_events_cluster_enabled"`
 
 	ProxyMode     Mode           `mapstructure:"kube_proxy_mode"`
 	ProxyRemove   bool           `mapstructure:"kube_proxy_remove"`
@@ -46,14 +57,15 @@ type Options struct {
 	PodSubnets     []netip.Prefix `mapstructure:"kube_pods_subnet"`
 	ServiceSubnets []netip.Prefix `mapstructure:"kube_service_addresses"`
 
-	Plugin            string   `mapstructure:"kube_network_plugin"`
-	Tunnels           []string `mapstructure:"network_tunnels"`
-	CalicoBPF         bool     `mapstructure:"calico_bpf_enabled"`
-	CiliumReplacement bool     `mapstructure:"cilium_kube_proxy_replacement"`
-	KubeRouterProxy   bool     `mapstructure:"kube_router_run_service_proxy"`
-	BridgeNetfilter   *bool    `mapstructure:"bridge_netfilter"`
-	NodeLocalDNS      bool     `mapstructure:"enable_nodelocaldns"`
-	MetalLB           bool     `mapstructure:"metallb_enabled"`
+	Plugin     string   `mapstructure:"kube_network_plugin"`
+	Tunnels    []string `mapstructure:"network_tunnels"`
+	Dataplane  string   `mapstructure:"network_dataplane"`
+	TunnelPort uint16   `mapstructure:"network_tunnel_port"`
+	// PluginOptions holds, by name, the options of single plugins. Only the catalog reads them.
+	PluginOptions   map[string]any `mapstructure:"-"`
+	BridgeNetfilter *bool          `mapstructure:"bridge_netfilter"`
+	NodeLocalDNS    bool           `mapstructure:"enable_nodelocaldns"`
+	MetalLB         bool           `mapstructure:"metallb_enabled"`
 
 	KubeVIP        bool       `mapstructure:"kube_vip_enabled"`
 	KubeVIPLB      bool       `mapstructure:"kube_vip_lb_enable"`
@@ -71,6 +83,7 @@ type Options struct {
 	PackageTimeout int    `mapstructure:"package_timeout"`
 	Verify         string `mapstructure:"verify"`
 	IgnoreFindings []Code `mapstructure:"ignore_findings"`
+	RequireReady   bool   `mapstructure:"require_ready"`
 	RemoveStale    bool   `mapstructure:"remove_stale"`
 	FlushIPVS      bool   `mapstructure:"flush_ipvs"`
 	Force          bool   `mapstructure:"force"`

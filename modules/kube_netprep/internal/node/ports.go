@@ -104,3 +104,9 @@ func (p *Ports) UnmarshalText(text []byte) (err error) {
 	*p, err = ParsePorts(string(text))
 	return err
 }
+
+// PortsIn is ParsePorts for a list that holds nothing when it does not parse, as the kernel's reserved ports do.
+func PortsIn(text string) Ports {
+	ports, _ := ParsePorts(text)
+	return ports
+}

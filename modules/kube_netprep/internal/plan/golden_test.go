@@ -11,10 +11,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/plan"
-	"kube_netprep/modules/kube_netprep/internal/policy"
-	pt "kube_netprep/modules/kube_netprep/internal/policy/policytest"
+	pt "kube_netprep/modules/kube_netprep/internal/plan/plantest"
+	"kube_netprep/modules/kube_netprep/internal/result"
 	"kube_netprep/modules/kube_netprep/internal/spec"
 )
 
@@ -35,6 +37,9 @@ func goldenCases(t *testing.T) map[string]goldenCase {
 		"el10":                 {nil, pt.EnterpriseLinux10},
 		"el10-calico":          {pt.Args{"kube_network_plugin": "calico"}, pt.EnterpriseLinux10},
 		"el10-ipvs-refused":    {pt.Args{"kube_proxy_mode": "ipvs", "manage_packages": false}, pt.EnterpriseLinux10},
+		"el10-calico-nftables": {pt.Args{"kube_network_plugin": "calico", "network_dataplane": "nftables", "kube_proxy_mode": "nftables"}, pt.EnterpriseLinux10},
+		"k3s-defaults":         {args: pt.Args{"kube_installer": "k3s"}},
+		"rke2-defaults":        {args: pt.Args{"kube_installer": "rke2"}},
 		"kube-vip-local":       {args: vip("local")},
 		"kube-vip-masquerade":  {args: vip("masquerade")},
 		"kubespray-defaults":   {args: pt.Args{"kube_proxy_mode": "ipvs", "kube_network_plugin": "calico", "enable_nodelocaldns": true}},
@@ -56,6 +61,9 @@ func goldenCases(t *testing.T) map[string]goldenCase {
 	for _, plugin := range schema.Properties.Named("kube_network_plugin").Choices() {
 		// Without kube-proxy, a plugin's plan shows its own needs alone.
 		cases["plugin-"+plugin] = goldenCase{args: pt.Args{"kube_network_plugin": plugin, "kube_proxy_remove": true}}
+		for _, variant := range catalog.Variants(plugin)[1:] {
+			cases["plugin-"+plugin+"-"+variant.Dataplane] = goldenCase{args: pt.Args{"kube_network_plugin": plugin, "network_dataplane": variant.Dataplane, "kube_proxy_remove": true}}
+		}
 	}
 	return cases
 }
@@ -67,8 +75,7 @@ func TestGoldenPlans(t *testing.T) {
 			if c.host != nil {
 				c.host(facts)
 			}
-			d := policy.Decide(pt.Options(t, c.args), facts)
-			got, path := render(d, plan.Make(d, facts)), filepath.Join("testdata", name+".golden")
+			got, path := render(outcome(plan.Make(pt.Options(t, c.args), facts))), filepath.Join("testdata", name+".golden")
 			if *update {
 				require.NoError(t, os.WriteFile(path, []byte(got), 0o644))
 			}
@@ -79,17 +86,18 @@ func TestGoldenPlans(t *testing.T) {
 	}
 }
 
-func render(d *policy.Decision, p plan.Plan) string {
+// render shows the result that check mode returns.
+func render(d *result.Outcome) string {
 	text := fmt.Sprintf("proxy_mode: %s (%s)\nipvs_required: %t\nipvs_users: %v\nignore_preflight_errors: %v\n",
 		d.Mode, d.Reason, d.IPVSRequired, d.IPVSUsers, d.IgnorePreflight)
 	for _, f := range d.Findings {
 		text += fmt.Sprintf("\n%s %s: %s\n  Fix: %s\n", f.Severity, f.Code, f.Message, f.Fix)
 	}
-	if d.Blocked() {
+	if finding.Fail(d.Findings) {
 		return text
 	}
 	text += "\n"
-	for _, action := range p.Actions {
+	for _, action := range d.Actions {
 		text += string(action.Kind) + " " + action.Name
 		switch {
 		case action.Kind == node.KindSysctl && action.Before == nil:

@@ -1,175 +1,123 @@
-// Package plan turns a decision into the actions that converge or reset a host. It touches no machine.
+// Package plan puts the planners and the advice together into the plan for one look at a host. It touches no machine.
 package plan
 
 import (
-	"path"
-	"reflect"
 	"slices"
 
+	"kube_netprep/modules/kube_netprep/internal/advice"
 	"kube_netprep/modules/kube_netprep/internal/dropin"
+	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/policy"
+	"kube_netprep/modules/kube_netprep/internal/profile"
+	"kube_netprep/modules/kube_netprep/internal/resource"
+	"kube_netprep/modules/kube_netprep/internal/resource/files"
+	"kube_netprep/modules/kube_netprep/internal/resource/modules"
+	"kube_netprep/modules/kube_netprep/internal/resource/packages"
+	"kube_netprep/modules/kube_netprep/internal/resource/proxy"
+	"kube_netprep/modules/kube_netprep/internal/resource/sysctls"
+	"kube_netprep/modules/kube_netprep/internal/step"
 )
 
-// Plan is an inert list of changes.
+// Plan is inert, and nothing changes it once it is made.
 type Plan struct {
-	// Actions are in the order in which they must be taken.
-	Actions []node.Action
-	// Intent is what the state file's action writes, ahead of the changes that it makes undoable. Final replaces it after them.
-	Intent, Final node.State
-	// Kept lists the keys that are let go without going back.
-	Kept []policy.Kept
+	*profile.Profile
+	Facts *node.Facts
+
+	Modules  []modules.Module
+	Packages []packages.Package
+	Sysctls  []sysctls.Sysctl
+
+	// Steps are in the order in which they must be taken.
+	Steps []step.Step
+	// Findings have the waivers applied. Lasting ones are about the steps, and a later look no longer shows them.
+	Findings, Lasting []node.Finding
 }
 
-// Make plans what the decision asks for.
-func Make(d *policy.Decision, facts *node.Facts) Plan {
-	sysctls := planSysctls(d, facts)
-	if d.Options.Resets() {
-		return Plan{
-			// Objects go first and the state last, so that a reset that is cut off can resume.
-			Actions: slices.Concat(removals(d.Remove), sysctls.actions, fileRemovals(facts)),
-			Kept:    sysctls.kept,
-		}
+// Refused reports whether an error stands in the way, so that no step may be taken.
+func (p *Plan) Refused() bool { return finding.Fail(p.Findings) }
+
+// Make plans what the options ask of this host.
+func Make(opts node.Options, facts *node.Facts) *Plan {
+	needs := profile.Make(opts, facts)
+	p := &Plan{Profile: needs, Facts: facts}
+	findings := advice.BeforePlanning(needs, facts)
+	if refusal := advice.NodeInUse(needs, facts); refusal != nil {
+		p.Findings = finding.Judge(append(findings, refusal...), opts.IgnoreFindings)
+		return p
 	}
 
-	p := Plan{Intent: facts.State, Final: finalState(d, facts), Kept: sysctls.kept}
-	p.Intent.Sysctls, p.Intent.Folders = sysctls.intent, p.Final.Folders
-	p.Final.Sysctls = sysctls.final
+	loaded := modules.Plan(needs, facts)
+	installed := packages.Plan(needs, facts, loaded.Packages)
+	set := sysctls.Plan(needs, facts, loaded)
+	written := files.Plan(needs, facts, wantedFiles(needs, loaded, set))
+	removed := proxy.Plan(needs, facts)
+	p.Modules, p.Packages, p.Sysctls = loaded.Modules, installed.Packages, set.Sysctls
 
-	for _, pkg := range d.Packages {
-		if pkg.Install {
-			p.Actions = append(p.Actions, node.Action{Kind: node.KindPackage, Name: pkg.Name, Before: new("absent"), After: new("present")})
-		}
+	all := merge(loaded.Plan, installed.Plan, set.Plan, written, removed)
+	record := planRecord(needs, facts, all)
+	if record.unwritable {
+		// These could not be undone.
+		set.Steps = nil
+		written.Steps = lists.Where(written.Steps, func(s step.Step) bool { return s.Action().Name != node.SysctlFile })
 	}
-	for _, module := range d.Modules {
-		if module.Load {
-			p.Actions = append(p.Actions, node.Action{Kind: node.KindModule, Name: module.Name, Before: new("unloaded"), After: new("loaded")})
-		}
+	if opts.Resets() {
+		// The record goes last, so that a reset that is cut off can resume.
+		p.Steps = slices.Concat(removed.Steps, set.Steps, written.Steps, record.after)
+	} else {
+		// Live values precede the boot files, so that one that the kernel rejects is never persisted.
+		p.Steps = slices.Concat(installed.Steps, loaded.Steps, record.before, set.Steps, written.Steps, removed.Steps, record.after)
 	}
-	// Live values precede the boot files, so that one that the kernel rejects is never persisted.
-	p.Actions = slices.Concat(p.Actions, stateChange(facts, p.Final), sysctls.actions,
-		fileChange(facts, node.ModulesFile, dropin.Modules(p.Final.Modules)),
-		fileChange(facts, node.SysctlFile, dropin.Sysctls(sysctls.lines)),
-		removals(d.Remove))
+
+	findings = slices.Concat(findings, all.Findings, advice.MaskedBootServices(facts, all.Owned), advice.OnSurroundings(needs, facts), record.findings)
+	if !facts.System.Privileged && (len(p.Steps) > 0 || opts.Resets() && facts.Netfilter.Unreadable != "") {
+		p.Steps = nil
+		findings = append(findings, finding.New(node.NotRoot, "become", "this host needs changes, and the module does not run as root.", "set become: true, or pass -b."))
+	}
+	p.Findings, p.Lasting = finding.Judge(findings, opts.IgnoreFindings), finding.Judge(all.Lasting, opts.IgnoreFindings)
 	return p
 }
 
-// finalState is the record of a finished run, without its sysctls.
-func finalState(d *policy.Decision, facts *node.Facts) node.State {
-	before := facts.State
-	state := node.State{
-		Version: node.StateVersion, Mode: d.Mode, Plugin: d.Options.Plugin, LastTest: before.LastTest, Folders: before.Folders,
+func wantedFiles(needs *profile.Profile, loaded modules.Planned, set sysctls.Planned) []files.File {
+	if needs.Options.Resets() || needs.EtcdOnly && len(loaded.Owned)+len(set.Lines) == 0 {
+		return nil
 	}
-	nodePorts := d.Options.NodePorts
-	if !d.Retire {
-		nodePorts = nodePorts.Union(policy.PortsIn(before.NodePorts))
-		state.KubeVIPs, state.Modules = before.KubeVIPs, slices.Clone(before.Modules)
+	return []files.File{
+		{Path: node.ModulesFile, Content: dropin.Modules(loaded.Owned)},
+		{Path: node.SysctlFile, Content: dropin.Sysctls(set.Lines)},
 	}
-	state.NodePorts = nodePorts.String()
-	state.KubeVIPs = union(state.KubeVIPs, policy.KubeVIPOf(d.Options))
-
-	for _, module := range d.Modules {
-		i := slices.IndexFunc(state.Modules, func(m node.RecordedModule) bool { return m.Name == module.Name })
-		switch {
-		case i >= 0:
-			state.Modules[i].NeededBy = union(state.Modules[i].NeededBy, module.NeededBy)
-		case module.Persist:
-			state.Modules = append(state.Modules, node.RecordedModule{Name: module.Name, NeededBy: module.NeededBy})
-		}
-	}
-	for _, file := range []string{node.ModulesFile, node.SysctlFile} {
-		if facts.Files[file].FolderMissing {
-			state.Folders = union(state.Folders, []string{path.Dir(file)})
-		}
-	}
-	return state
 }
 
-// union keeps the order of first, and changes neither list.
-func union[T comparable](first, second []T) []T {
-	all := slices.Clip(first)
-	for _, item := range second {
-		if !slices.Contains(all, item) {
-			all = append(all, item)
-		}
+// merge joins everything but the steps, whose order depends on the direction of the run.
+func merge(plans ...resource.Plan) (all resource.Plan) {
+	for _, plan := range plans {
+		all.Findings, all.Lasting = append(all.Findings, plan.Findings...), append(all.Lasting, plan.Lasting...)
+		all.Ahead, all.Owned = all.Ahead.With(plan.Ahead...), all.Owned.With(plan.Owned...)
 	}
 	return all
 }
 
-func stateChange(facts *node.Facts, final node.State) []node.Action {
-	file := facts.Files[node.StateFile]
-	if file.Exists && !file.Irregular && reflect.DeepEqual(facts.State, final) {
-		return nil
-	}
-	action := node.Action{Kind: node.KindFile, Name: node.StateFile, After: summary(final)}
-	if file.Exists {
-		action.Before = summary(facts.State)
-	}
-	return []node.Action{action}
-}
-
-// summary stands for the state file's content, part of which is known only once the modules are loaded.
-func summary(state node.State) *string {
-	if state.Mode == "" {
-		return new("unfinished run")
-	}
-	return new("mode " + string(state.Mode) + ", plugin " + state.Plugin)
-}
-
-func fileChange(facts *node.Facts, name, content string) []node.Action {
-	file := facts.Files[name]
-	if file.Exists && !file.Irregular && file.Content == content {
-		return nil
-	}
-	action := node.Action{Kind: node.KindFile, Name: name, After: &content}
-	if file.Exists {
-		action.Before = &file.Content
-	}
-	return []node.Action{action}
-}
-
-func fileRemovals(facts *node.Facts) []node.Action {
-	var actions []node.Action
-	for _, name := range []string{node.ModulesFile, node.SysctlFile, node.StateFile} {
-		file := facts.Files[name]
-		before := &file.Content
-		if name == node.StateFile {
-			before = summary(facts.State)
+// Actions lists the steps as the result shows them.
+func (p *Plan) Actions() []node.Action {
+	actions := make([]node.Action, 0, len(p.Steps))
+	recorded := false
+	for _, s := range p.Steps {
+		if s.Resource() != step.Record || !recorded {
+			actions = append(actions, s.Action())
 		}
-		if file.Exists || file.Irregular {
-			actions = append(actions, node.Action{Kind: node.KindFile, Name: name, Before: before})
-		}
+		recorded = recorded || s.Resource() == step.Record
 	}
 	return actions
 }
 
-func removals(objects []*node.Object) []node.Action {
-	present := new("present")
-	actions := make([]node.Action, len(objects))
-	for i, object := range objects {
-		actions[i] = node.Action{Kind: object.Kind, Name: object.String(), Before: present, Object: object}
-	}
-	return actions
-}
-
-// UnseenKeys lists the sysctls that did not exist when the plan was made.
-func (p Plan) UnseenKeys() []string {
-	var names []string
-	for _, action := range p.Actions {
-		if action.Kind == node.KindSysctl && action.Before == nil {
-			names = append(names, action.Name)
+// KernelTest describes the packet test that proves these needs.
+func (p *Plan) KernelTest() node.Probe {
+	test := node.Probe{Datapath: p.Mode, IPv4: p.Options.IPv4, IPv6: p.Options.IPv6, Legacy: p.Supply.LegacyIPTables(), Scheduler: p.Options.Scheduler}
+	for _, module := range p.Modules {
+		if module.Usable {
+			test.Modules = append(test.Modules, module.Name)
 		}
 	}
-	return names
-}
-
-// RecordOriginals completes the states with the values that the UnseenKeys have once their modules are loaded.
-func (p Plan) RecordOriginals(seen map[string]node.LiveSysctl) {
-	for name, live := range seen {
-		for _, state := range []node.State{p.Intent, p.Final} {
-			if record := state.Sysctl(name); record != nil && record.Original == nil {
-				record.Original = &live.Value
-			}
-		}
-	}
+	slices.Sort(test.Modules)
+	return test
 }

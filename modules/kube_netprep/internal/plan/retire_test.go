@@ -6,9 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/plan"
-	"kube_netprep/modules/kube_netprep/internal/policy"
-	pt "kube_netprep/modules/kube_netprep/internal/policy/policytest"
+	pt "kube_netprep/modules/kube_netprep/internal/plan/plantest"
 	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
@@ -18,7 +16,7 @@ const (
 	acceptRA  = "net.ipv6.conf.eth0.accept_ra"
 )
 
-type record = node.RecordedSysctl
+type record = node.Owned
 
 // held records a key and gives it a live value.
 func held(live string, r record) pt.Trait {
@@ -26,7 +24,8 @@ func held(live string, r record) pt.Trait {
 		if r.NeededBy == nil {
 			r.NeededBy = []string{"additional_sysctl"}
 		}
-		f.State.Sysctls = append(f.State.Sysctls, r)
+		r.Kind = node.KindSysctl
+		f.Record.Owned = append(f.Record.Owned, r)
 		pt.Sysctl(r.Name, live)(f)
 	}
 }
@@ -37,18 +36,13 @@ func otherFile(content string) pt.Trait {
 	}
 }
 
-func planFor(t *testing.T, args pt.Args, host ...pt.Trait) plan.Plan {
-	facts := pt.Host(host...)
-	return plan.Make(policy.Decide(pt.Options(t, args), facts), facts)
-}
-
 func TestWhereASysctlGoesOnReset(t *testing.T) {
 	ours := record{Name: retries, Value: "3", Original: new("6")}
 	forwarding := record{Name: sysctlconf.ForwardIPv4, Value: "1", Original: new("0")}
 	hardened := forwarding
 	hardened.SideEffects = map[string]string{redirects: "0"}
 	ipv6 := held("1", record{Name: sysctlconf.ForwardIPv6, Value: "1", Original: new("0")})
-	route := held("2", record{Name: acceptRA, Value: "2", Original: new("1"), NeededBy: []string{policy.RouterAdvertisements}})
+	route := held("2", record{Name: acceptRA, Value: "2", Original: new("1"), NeededBy: []string{"ipv6-default-route"}})
 	ports := record{Name: sysctlconf.ReservedPorts, Value: "30000-32767", Original: new("22,30080")}
 
 	for name, c := range map[string]struct {
@@ -70,7 +64,7 @@ func TestWhereASysctlGoesOnReset(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string
-			for _, action := range planFor(t, pt.Args{"state": "absent"}, c.host...).Actions {
+			for _, action := range decide(t, pt.Args{"state": "absent"}, c.host...).Actions() {
 				got = append(got, action.Name+"="+*action.After)
 			}
 			assert.Equal(t, c.want, got)
@@ -80,7 +74,7 @@ func TestWhereASysctlGoesOnReset(t *testing.T) {
 
 func TestALiveNodeKeepsOnlyValuesThatTheKernelTook(t *testing.T) {
 	kept := func(live string, r record) *record {
-		return planFor(t, nil, pt.Running(node.IPTables), held(live, r)).Final.Sysctl(retries)
+		return finalRecord(decide(t, nil, pt.Running(node.IPTables), held(live, r))).Owned.Sysctl(retries)
 	}
 	assert.Equal(t, "3", kept("6", record{Name: retries, Value: "3"}).Value, "drift is no reason to drop it")
 	assert.Equal(t, "3", kept("3", record{Name: retries, Value: "3", Pending: true}).Value)
@@ -89,6 +83,6 @@ func TestALiveNodeKeepsOnlyValuesThatTheKernelTook(t *testing.T) {
 }
 
 func TestAnAcceptRAStaysUntilReset(t *testing.T) {
-	p := planFor(t, nil, held("2", record{Name: acceptRA, Value: "2", Original: new("1"), NeededBy: []string{policy.RouterAdvertisements}}))
-	assert.NotNil(t, p.Final.Sysctl(acceptRA))
+	p := decide(t, nil, held("2", record{Name: acceptRA, Value: "2", Original: new("1"), NeededBy: []string{"ipv6-default-route"}}))
+	assert.NotNil(t, finalRecord(p).Owned.Sysctl(acceptRA))
 }

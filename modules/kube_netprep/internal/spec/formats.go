@@ -37,6 +37,11 @@ func convert(schema *Schema, value any) (any, error) {
 			return netip.PrefixFrom(address, address.BitLen()), nil
 		}
 		return parseCIDR(text)
+	case "address":
+		if address, ok := parseAddress(text); ok && !address.IsUnspecified() && !address.IsMulticast() {
+			return address, nil
+		}
+		return nil, mustBe("an IP address such as 192.0.2.10, without a prefix length", text)
 	case "address-or-name":
 		if address, ok := parseAddress(text); ok || isDNSName(text) {
 			return address, nil

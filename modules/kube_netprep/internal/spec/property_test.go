@@ -22,6 +22,9 @@ var samples = map[string][]string{
 	"kube_proxy_exclude_cidrs":        {"192.0.2.0/24", "192.0.2.77", "2001:db8::/64"},
 	"kube_pods_subnet":                {"10.1.0.0/16", "fd00:1::/56"},
 	"kube_service_addresses":          {"10.2.0.0/16", "fd00:2::/112"},
+	"node_address":                    {"192.0.2.10", "2001:db8::10"},
+	"cluster_nodes":                   {"192.0.2.10", "192.0.2.0/24", "2001:db8::/64"},
+	"cluster_clients":                 {"198.51.100.0/24", "203.0.113.7"},
 	"kube_vip_address":                {"192.0.2.9", "api.example"},
 	"additional_modules":              {"sctp", "xt_CT", "nf-log"},
 	"kubeadm_ignore_preflight_errors": {"Swap", "NumCPU", "Port-6443"},
@@ -117,6 +120,8 @@ func requireSound(t *testing.T, opts node.Options, moduleArgs map[string]any) {
 	require.NoError(t, Validate("options.json", must(json.Marshal(moduleArgs))))
 	again, _, problems := Parse(moduleArgs)
 	require.Empty(t, problems)
+	// The echo includes the defaults.
+	again.Given = opts.Given
 	require.Equal(t, opts, again, "the echoed arguments mean the same")
 
 	for _, setting := range opts.Sysctls {

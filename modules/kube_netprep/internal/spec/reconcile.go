@@ -29,6 +29,10 @@ func reconcile(opts *node.Options, earlier []node.Problem) []node.Problem {
 	}
 	opts.PodSubnets = slices.DeleteFunc(opts.PodSubnets, unused)
 	opts.ServiceSubnets = slices.DeleteFunc(opts.ServiceSubnets, unused)
+	opts.NodeAddresses = slices.DeleteFunc(opts.NodeAddresses, func(a netip.Addr) bool { return unused(node.OnlyAddress(a)) })
+	if len(opts.NodeAddresses) > 2 || len(opts.NodeAddresses) == 2 && opts.NodeAddresses[0].Is4() == opts.NodeAddresses[1].Is4() {
+		problems = append(problems, node.Problem{Option: "node_address", Message: "node_address has two addresses of one IP stack; a node has one for each"})
+	}
 
 	for _, pods := range opts.PodSubnets {
 		if i := slices.IndexFunc(opts.ServiceSubnets, pods.Overlaps); i >= 0 {

@@ -17,8 +17,6 @@ import (
 type Schema struct {
 	// Name is the key of a property.
 	Name string `json:"-"`
-	// source is the text of a property.
-	source json.RawMessage
 
 	Description string `json:"description"`
 	// Type is a name, or a list of names.
@@ -34,6 +32,7 @@ type Schema struct {
 
 	// The $comment of options.json explains these.
 	Kubespray bool            `json:"x-kubespray"`
+	OfPlugin  bool            `json:"x-plugin"`
 	Unset     string          `json:"x-unset"`
 	Words     map[string]bool `json:"x-words"`
 	Expected  string          `json:"x-expected"`
@@ -53,11 +52,10 @@ func (p *Properties) UnmarshalJSON(content []byte) error {
 		if err != nil {
 			return err
 		}
-		property, start := &Schema{Name: fmt.Sprint(name)}, decoder.InputOffset()
+		property := &Schema{Name: fmt.Sprint(name)}
 		if err := decoder.Decode(property); err != nil {
 			return err
 		}
-		property.source = bytes.Clone(bytes.TrimLeft(content[start:decoder.InputOffset()], ": \n"))
 		*p = append(*p, property)
 	}
 	return nil
@@ -124,16 +122,6 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func compile(name string, source []byte) (*jsonschema.Schema, error) {
-	compiler := jsonschema.NewCompiler()
-	compiler.Draft = jsonschema.Draft7
-	url := "schema:///" + name
-	if err := compiler.AddResource(url, bytes.NewReader(source)); err != nil {
-		return nil, err
-	}
-	return compiler.Compile(url)
-}
-
 var compiledFiles sync.Map
 
 func compileFile(schemaFile string) (*jsonschema.Schema, error) {
@@ -145,7 +133,11 @@ func compileFile(schemaFile string) (*jsonschema.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	schema, err := compile(schemaFile, source)
+	compiler, url := jsonschema.NewCompiler(), "schema:///"+schemaFile
+	if err := compiler.AddResource(url, bytes.NewReader(source)); err != nil {
+		return nil, err
+	}
+	schema, err := compiler.Compile(url)
 	if err == nil {
 		compiledFiles.Store(schemaFile, schema)
 	}

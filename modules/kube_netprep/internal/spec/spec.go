@@ -24,14 +24,20 @@ func Parse(args map[string]any) (opts node.Options, moduleArgs map[string]any, p
 	if unknown := unsupported(args, options(), ""); unknown != nil {
 		problems = append(problems, *unknown)
 	}
-	typed := map[string]any{}
+	typed, validator := map[string]any{}, must(compileFile("options.json"))
+	opts.Given, opts.PluginOptions = map[string]bool{}, map[string]any{}
 	for _, option := range options() {
-		r := reader{option: option}
+		r := reader{option: option, validator: validator.Properties[option.Name]}
 		plain, value := r.read(args[option.Name])
+		if value != nil {
+			opts.Given[option.Name] = true
+		}
 		if value == nil && option.Default != nil {
 			plain, value = option.Default, must(convert(option, option.Default))
 		}
-		if value != nil {
+		if value != nil && option.OfPlugin {
+			opts.PluginOptions[option.Name] = value
+		} else if value != nil {
 			typed[option.Name] = value
 		}
 		if r.problems == nil {
@@ -43,6 +49,7 @@ func Parse(args map[string]any) (opts node.Options, moduleArgs map[string]any, p
 	if err := decoder.Decode(typed); err != nil {
 		panic(fmt.Errorf("options.json and node.Options disagree: %w", err))
 	}
+	_, opts.VersionSuffix, _ = strings.Cut(strings.ToLower(fmt.Sprint(moduleArgs["kube_version"])), "+")
 	problems = append(problems, reconcile(&opts, problems)...)
 	return opts, moduleArgs, problems
 }
@@ -56,10 +63,12 @@ func Describe(problems []node.Problem) string {
 	return strings.Join(lines, "\n")
 }
 
-// reader reads one option and collects its problems.
+// reader reads one option and collects its problems. It validates each item of a list apart, so that one run names
+// every bad item in Ansible's words.
 type reader struct {
-	option   *Schema
-	problems []node.Problem
+	option    *Schema
+	validator *jsonschema.Schema
+	problems  []node.Problem
 }
 
 func (r *reader) fail(format string, args ...any) {
@@ -81,15 +90,13 @@ func (r *reader) read(given any) (plain, typed any) {
 			r.option.Name, pythonType(given), r.option.AnsibleType(), err)
 		return nil, nil
 	}
-	// Compiling only the options that were given takes a fraction of the time of the whole file.
-	validator := must(compile(r.option.Name, r.option.source))
 	items, isList := plain.([]any)
 	if !isList {
-		return plain, r.accept(validator, r.option, plain)
+		return plain, r.accept(r.validator, r.option, plain)
 	}
 	good := []any{}
 	for _, item := range items {
-		if value := r.accept(validator.Items.(*jsonschema.Schema), r.option.Items, item); value != nil && !slices.Contains(good, value) {
+		if value := r.accept(r.validator.Items.(*jsonschema.Schema), r.option.Items, item); value != nil && !slices.Contains(good, value) {
 			good = append(good, value)
 		}
 	}

@@ -2,10 +2,12 @@ package spec
 
 import (
 	"encoding/json"
+	"maps"
 	"net/netip"
 	"os"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,8 +47,9 @@ func TestDefaults(t *testing.T) {
 	assert.Equal(t, node.Options{
 		State: "present", Live: true, KubeVersion: 34, ProxyMode: node.Auto, Scheduler: "rr",
 		NodePorts: node.Ports{{First: 30000, Last: 32767}}, APIServerPort: 6443, IPv4: true, KubeVIPMethod: "local",
-		ManagePackages: true, PackageTimeout: 300, Verify: "on_change",
+		ManagePackages: true, PackageTimeout: 300, Verify: "on_change", Installer: "kubeadm", Given: map[string]bool{}, PluginOptions: opts.PluginOptions,
 	}, opts)
+	assert.NotContains(t, slices.Collect(maps.Values(opts.PluginOptions)), true)
 	assert.Len(t, moduleArgs, len(options()))
 	assert.Equal(t, "1.34", moduleArgs["kube_version"])
 	assert.Nil(t, moduleArgs["network_tunnels"])
@@ -55,7 +58,14 @@ func TestDefaults(t *testing.T) {
 func TestSchemaMatchesTheCode(t *testing.T) {
 	var fields []string
 	for field := range reflect.TypeFor[node.Options]().Fields() {
-		fields = append(fields, field.Tag.Get("mapstructure"))
+		if name := field.Tag.Get("mapstructure"); name != "-" {
+			fields = append(fields, name)
+		}
+	}
+	for _, option := range options() {
+		if option.OfPlugin {
+			fields = append(fields, option.Name)
+		}
 	}
 	assert.ElementsMatch(t, fields, options().names())
 
@@ -84,8 +94,10 @@ func TestValues(t *testing.T) {
 		{`"kube_proxy_strict_arp": "no"`, "StrictARP", &no},
 		{`"kube_proxy_strict_arp": ""`, "StrictARP", (*bool)(nil)},
 		{`"bridge_netfilter": 1.0`, "BridgeNetfilter", &yes},
-		{`"cilium_kube_proxy_replacement": "Strict"`, "CiliumReplacement", true},
-		{`"cilium_kube_proxy_replacement": "partial"`, "CiliumReplacement", false},
+		{`"kube_version": "v1.33.3+RKE2r1"`, "VersionSuffix", "rke2r1"},
+		{`"kube_version": "1.34", "kube_installer": ""`, "Given", map[string]bool{"kube_version": true}},
+		{`"node_address": "192.0.2.10, 2001:db8::10"`, "NodeAddresses", []netip.Addr{netip.MustParseAddr("192.0.2.10")}},
+		{`"node_roles": "Control_Plane,etcd"`, "Roles", []node.Role{node.ControlPlane, node.Etcd}},
 		{`"calico_bpf_enabled": true, "kube_network_plugin": "flannel"`, "Plugin", "flannel"},
 		{`"state": "absent", "live": false`, "State", "absent"},
 		{`"kube_apiserver_port": "08443"`, "APIServerPort", uint16(8443)},
@@ -114,6 +126,9 @@ func TestValues(t *testing.T) {
 		{`"kube_vip_address": "API.k8s.example."`, "KubeVIPAddress", netip.Addr{}},
 	} {
 		assert.Equal(t, c.want, reflect.ValueOf(good(t, c.members)).FieldByName(c.field).Interface(), c.members)
+	}
+	for word, want := range map[string]bool{"Strict": true, "partial": false} {
+		assert.Equal(t, want, good(t, `"cilium_kube_proxy_replacement": "`+word+`"`).PluginOptions["cilium_kube_proxy_replacement"], word)
 	}
 }
 
@@ -154,7 +169,7 @@ func TestEachMistakeIsOneProblem(t *testing.T) {
 		`"kube_proxy_mode": true`:         "got: True",
 		`"kube_proxy_mode": ["ipvs"]`:     "is of type list and we were unable to convert to str",
 		`"kube_proxy_scheduler": "rr -f"`: "must be one of: rr, wrr, ",
-		`"network_tunnels": "vxlan,gre"`:  "value of network_tunnels must be one or more of: vxlan, geneve, ipip, wireguard. Got no match for: gre",
+		`"network_tunnels": "vxlan,gre"`:  "value of network_tunnels must be one or more of: vxlan, geneve, ipip, wireguard, ipsec. Got no match for: gre",
 		`"network_tunnels": {"a": 1}`:     "is of type dict and we were unable to convert to list",
 		`"network_tunnels": "[vxlan]"`:    "unable to evaluate string as list",
 		`"ignore_findings": "not_rot"`:    "(did you mean not_root?)",
@@ -234,6 +249,7 @@ func TestAllProblemsComeAtOnceAndGoodValuesStay(t *testing.T) {
 	}, named)
 	assert.Len(t, strings.Split(Describe(problems), "\n"), len(problems))
 	assert.NotContains(t, Describe(problems), "did you mean")
+	delete(opts.Given, "ipv4_stack")
 	assert.Equal(t, good(t, `"live": false, "additional_sysctl": "vm.swappiness=1"`), opts)
 	assert.Equal(t, []any{"bad", false, json.Number("1")}, []any{moduleArgs["kube_proxy_mode"], moduleArgs["live"], moduleArgs["zzz"]})
 }

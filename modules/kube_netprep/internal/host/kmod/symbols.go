@@ -126,10 +126,15 @@ var netfilterSymbols = map[string]string{
 
 // networkSymbols is the same for the other modules that a node may need.
 var networkSymbols = map[string]string{
+	"act_mirred":  "NET_ACT_MIRRED",
 	"bridge":      "BRIDGE",
 	"cls_bpf":     "NET_CLS_BPF",
+	"cls_u32":     "NET_CLS_U32",
 	"dummy":       "DUMMY",
+	"esp4":        "INET_ESP",
+	"esp6":        "INET6_ESP",
 	"geneve":      "GENEVE",
+	"ifb":         "IFB",
 	"ip6_tunnel":  "IPV6_TUNNEL",
 	"ip_gre":      "NET_IPGRE",
 	"ipip":        "NET_IPIP",
@@ -138,6 +143,7 @@ var networkSymbols = map[string]string{
 	"openvswitch": "OPENVSWITCH",
 	"overlay":     "OVERLAY_FS",
 	"sch_ingress": "NET_SCH_INGRESS",
+	"sch_tbf":     "NET_SCH_TBF",
 	"sctp":        "IP_SCTP",
 	"tun":         "TUN",
 	"veth":        "VETH",

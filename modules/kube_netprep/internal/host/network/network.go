@@ -33,6 +33,7 @@ func read(network *node.Network) error {
 	}
 	defer handle.Close()
 
+	network.DefaultSources = defaultSources(handle)
 	links, errLinks := whole("interfaces", handle.LinkList)
 	addresses, errAddresses := whole("addresses", func() ([]netlink.Addr, error) { return handle.AddrList(nil, netlink.FAMILY_ALL) })
 	hops4, err4 := whole("IPv4 routes", func() ([]hop, error) { return listHops(handle, netlink.FAMILY_V4) })

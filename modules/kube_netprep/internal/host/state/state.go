@@ -1,24 +1,21 @@
 package state
 
 import (
-	"encoding/json"
-	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
 
 	"kube_netprep/modules/kube_netprep/internal/dropin"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/spec"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
-// Observe reads our three files. unusable says why a state file that exists was not taken.
-func Observe() (files map[string]node.File, state node.State, unusable string) {
+// Observe reads our files. unusable says why a state file that exists was not taken.
+func Observe() (files map[string]node.File, record node.Record, unusable string) {
 	files = map[string]node.File{}
-	// A drop-in that cannot be read differs from what it should hold, and is replaced.
-	files[node.ModulesFile], _ = observeFile(node.ModulesFile)
-	files[node.SysctlFile], _ = observeFile(node.SysctlFile)
+	for _, name := range node.OwnFiles {
+		// One that cannot be read differs from what it should hold, and is replaced.
+		files[name], _ = observeFile(name)
+	}
 
 	file, err := observeFile(node.StateFile)
 	if !file.Exists && !file.FolderMissing {
@@ -28,8 +25,8 @@ func Observe() (files map[string]node.File, state node.State, unusable string) {
 	}
 	files[node.StateFile] = file
 	if err == nil && file.Exists {
-		if state, err = Decode([]byte(file.Content)); err == nil {
-			return files, state, ""
+		if record, err = Decode([]byte(file.Content)); err == nil {
+			return files, record, ""
 		}
 	}
 	if err != nil {
@@ -43,48 +40,9 @@ func isSymlink(path string) bool {
 	return err == nil
 }
 
-// Decode reads a state file of any released format.
-func Decode(content []byte) (node.State, error) {
-	var format struct{ Version int }
-	if err := json.Unmarshal(content, &format); err != nil {
-		return node.State{}, fmt.Errorf("it is damaged (%w)", err)
-	}
-	if format.Version > node.StateVersion {
-		return node.State{}, fmt.Errorf("it has the newer format %d, and this release reads up to %d", format.Version, node.StateVersion)
-	}
-	var state node.State
-	err := spec.Validate("state.json", content)
-	if err == nil {
-		err = json.Unmarshal(content, &state)
-	}
-	if err == nil {
-		err = checkKeys(state)
-	}
-	if err != nil {
-		return node.State{}, fmt.Errorf("it is damaged (%w)", err)
-	}
-	return state, nil
-}
-
-// checkKeys makes sure that a reset writes nowhere but to the keys that it names.
-func checkKeys(state node.State) error {
-	for _, record := range state.Sysctls {
-		if name, err := sysctlconf.Canonical(record.Name); err != nil || name != record.Name {
-			return fmt.Errorf("%q is not the name of a sysctl", record.Name)
-		}
-	}
-	return nil
-}
-
-// Encode is the content of the state file.
-func Encode(state node.State) (string, error) {
-	content, err := json.MarshalIndent(state, "", "  ")
-	return string(content) + "\n", err
-}
-
-// Write records the state.
-func Write(state node.State) error {
-	content, err := Encode(state)
+// Write saves the record.
+func Write(record node.Record) error {
+	content, err := Encode(record)
 	if err != nil {
 		return err
 	}
@@ -95,10 +53,10 @@ func Write(state node.State) error {
 // cannot be recorded, and needs no room on the disk.
 func Distrust() { _ = os.Chmod(node.StateFile, 0o444) }
 
-// Remove removes the state file, and the folders that were made for our files unless somebody else has come to use them.
-func Remove(state node.State) error {
-	for _, folder := range state.Folders {
-		_ = os.Remove(folder)
+// Remove removes the state file, and the directories that were made for our files unless somebody else has come to use them.
+func Remove(directories []string) error {
+	for _, directory := range directories {
+		_ = unix.Rmdir(directory)
 	}
 	if err := RemoveFile(node.StateFile); err != nil {
 		return err

@@ -12,15 +12,36 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
-var everyField = node.State{
-	Version: 1, Mode: node.IPVS, Plugin: "calico", NodePorts: "30000-32767", Folders: []string{"/etc/sysctl.d"},
-	LastTest: node.PacketTest{Digest: "00ff", FailedStep: "dummy link"},
-	KubeVIPs: []node.KubeVIP{{Address: "192.0.2.10", Port: 6443}},
-	Modules:  []node.RecordedModule{{Name: "ip_vs", NeededBy: []string{"kube-proxy"}}},
-	Sysctls: []node.RecordedSysctl{{
-		Name: "net.ipv4.ip_forward", Value: "1", Pending: true, Retired: true, Previous: new("0"), Original: new("0"), NeededBy: []string{"kubernetes"},
-		SideEffects: map[string]string{"net.ipv4.conf.all.accept_redirects": "0"},
-	}},
+var everyField = node.Record{
+	Version: 2, Mode: node.IPVS, Plugin: "calico", Dataplane: "nftables", NodePorts: "30000-32767",
+	KubeVIPs:     []node.KubeVIP{{Address: "192.0.2.10", Port: 6443}},
+	KernelTest:   node.TestOutcome{Digest: "00ff", FailedStep: "dummy link"},
+	HostPathTest: node.TestOutcome{Digest: "ff00", Findings: []node.Finding{{Code: node.FirewallBlocks, Severity: node.Warning, Blocks: true}}},
+	Owned: node.OwnedList{
+		{Kind: node.KindModule, Name: "ip_vs", NeededBy: []string{"kube-proxy"}},
+		{
+			Kind: node.KindSysctl, Name: "net.ipv4.ip_forward", Value: "1", Pending: true, Retired: true, Previous: new("0"), Original: new(""),
+			NeededBy: []string{"kubernetes"}, SideEffects: map[string]string{"net.ipv4.conf.all.accept_redirects": "0"},
+		},
+		{Kind: node.KindDirectory, Name: "/etc/sysctl.d"},
+		{Kind: node.KindFile, Name: node.ModulesFile},
+		{Kind: node.KindFile, Name: node.SysctlFile},
+		{Kind: node.KindFirewallRule, Name: "allow 10250/tcp", NeededBy: []string{"kubernetes"}},
+	},
+}
+
+const everyFieldOfFormatOne = `{
+	"version": 1, "mode": "ipvs", "plugin": "calico", "node_ports": "30000-32767", "kube_vips": [{"address": "192.0.2.10", "port": 6443}],
+	"modules": [{"name": "ip_vs", "needed_by": ["kube-proxy"]}], "folders": ["/etc/sysctl.d"], "last_test": {"digest": "00ff", "failed_step": "dummy link"},
+	"sysctls": [{"name": "net.ipv4.ip_forward", "value": "1", "pending": true, "retired": true, "previous": "0", "original": "",
+		"needed_by": ["kubernetes"], "side_effects": {"net.ipv4.conf.all.accept_redirects": "0"}}]}`
+
+func TestFormatOneOpensWhole(t *testing.T) {
+	want := everyField
+	want.Dataplane, want.HostPathTest, want.Owned = "", node.TestOutcome{}, want.Owned[:len(want.Owned)-1]
+	migrated, err := state.Decode([]byte(everyFieldOfFormatOne))
+	require.NoError(t, err)
+	assert.Equal(t, want, migrated)
 }
 
 func TestTheSchemaTakesEveryField(t *testing.T) {
@@ -33,11 +54,13 @@ func TestTheSchemaTakesEveryField(t *testing.T) {
 
 func TestDecodeSaysWhatIsWrong(t *testing.T) {
 	for content, reason := range map[string]string{
-		``:                                     "damaged",
-		`{"version": 1, "mo`:                   "damaged",
-		`{}`:                                   "damaged",
-		`{"version": 2, "sysctls": "other"}`:   "newer format 2",
-		`{"version": 1, "folders": ["/home"]}`: "damaged",
+		``:                                   "damaged",
+		`{"version": 1, "mo`:                 "damaged",
+		`{}`:                                 "damaged",
+		`{"version": 3, "sysctls": "other"}`: "newer format 3",
+		`{"version": 2, "owned": [{"kind": "file", "name": "/etc/passwd"}]}`:                                      "not the name of a file of ours",
+		`{"version": 2, "owned": [{"kind": "directory", "name": "/home"}]}`:                                       "not the name of a directory of ours",
+		`{"version": 1, "folders": ["/home"]}`:                                                                    "damaged",
 		`{"version": 1, "modules": [{"name": "a\nb", "needed_by": ["x"]}]}`:                                       "damaged",
 		`{"version": 1, "sysctls": [{"name": "net/../../x", "value": "", "needed_by": ["x"], "original": null}]}`: "not the name of a sysctl",
 	} {
@@ -60,7 +83,7 @@ func FuzzDecode(f *testing.F) {
 	seed, err := state.Encode(everyField)
 	require.NoError(f, err)
 	f.Add([]byte(seed))
-	f.Add([]byte(`{"version":1}`))
+	f.Add([]byte(everyFieldOfFormatOne))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		decoded, err := state.Decode(content)
 		if err != nil {

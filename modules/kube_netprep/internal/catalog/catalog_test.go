@@ -1,0 +1,80 @@
+package catalog
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"kube_netprep/modules/kube_netprep/internal/lists"
+	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/spec"
+)
+
+func choicesOf(t *testing.T, option string) []string {
+	schema, err := spec.Load("options.json")
+	require.NoError(t, err)
+	require.NotNil(t, schema.Properties.Named(option), option)
+	return schema.Properties.Named(option).Choices()
+}
+
+func TestTheRowsAndTheSchemaAgree(t *testing.T) {
+	var named, dataplanes []string
+	for _, row := range plugins {
+		named, dataplanes = lists.Union(named, row.Name), lists.Union(dataplanes, row.Dataplane)
+		if row.ImpliedBy != "" {
+			choicesOf(t, row.ImpliedBy)
+		}
+	}
+	assert.ElementsMatch(t, choicesOf(t, "kube_network_plugin"), append(named, UnknownPlugin, "custom_cni", cloudPlugin, "none"))
+	assert.ElementsMatch(t, append(choicesOf(t, "network_dataplane"), ""), dataplanes)
+	assert.ElementsMatch(t, choicesOf(t, "network_tunnels"), lists.Map(Tunnels, func(t Tunnel) string { return t.Kind }))
+	assert.ElementsMatch(t, choicesOf(t, "kube_installer"), lists.Map(Installers, func(i Installer) string { return i.Name }))
+}
+
+func TestEveryRowIsWhole(t *testing.T) {
+	titles := map[string]bool{}
+	for _, row := range Rows() {
+		assert.False(t, titles[row.Title()], "%s is there twice", row.Title())
+		titles[row.Title()] = true
+		assert.NotContains(t, []string{row.Why, string(row.Evidence)}, "", row.Title())
+		assert.Subset(t, Tools, row.Tools, row.Title())
+		for _, flow := range row.Flows {
+			hasPorts := len(node.PortsIn(flow.Ports)) == 1 || flow.Ports == NodePorts || flow.Ports == APIServerPort
+			assert.Equal(t, flow.Protocol == node.TCP || flow.Protocol == node.UDP, hasPorts, "%s: %v", row.Title(), flow)
+		}
+	}
+	for _, row := range addOns {
+		assert.True(t, row.When != nil && row.WhenText != "", row.Title())
+	}
+}
+
+// A plugin's name elsewhere would be a second place to change. bridge and macvlan are also kinds of interface.
+func TestNoOtherPackageNamesAPlugin(t *testing.T) {
+	var patterns []string
+	for _, row := range plugins {
+		if row.Name != "bridge" && row.Name != "macvlan" {
+			patterns = lists.Union(patterns, strings.ReplaceAll(row.Name, "-", "[-_]?"))
+		}
+	}
+	pluginName := regexp.MustCompile("(?i)" + strings.Join(patterns, "|"))
+	read := 0
+	require.NoError(t, filepath.WalkDir("../..", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && (entry.Name() == "catalog" || entry.Name() == "generate" || strings.HasSuffix(entry.Name(), "test")) {
+			return fs.SkipDir
+		}
+		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
+			return err
+		}
+		source, err := os.ReadFile(path)
+		assert.Empty(t, pluginName.FindString(string(source)), path)
+		read++
+		return err
+	}))
+	assert.Greater(t, read, 50)
+}

@@ -1,0 +1,15 @@
+package catalog
+
+var k3s = Installer{
+	Name: "k3s", Plugin: "flannel", PodSubnets: rancherPods, ServiceSubnets: rancherServices,
+	Bundles: names("ipset conntrack iptables nft"), VersionSuffix: "k3s",
+	ProxyArgument: "kube-proxy-arg", NoProxyKey: "disable-kube-proxy", EtcdOnNodes: true, Leave: "k3s-killall.sh",
+}
+
+var k3sRows = []Component{{
+	Name: k3s.Name, Variant: "policy controller", Evidence: Read, Loses: "network policies",
+	When:     func(c Cluster) bool { return c.Installer == k3s.Name && c.Plugin == k3s.Plugin },
+	WhenText: "`kube_installer` is `k3s`, with its own flannel",
+	Why:      "k3s has kube-router's network policy controller built in.",
+	Modules:  policyControllerModules, IPv6Modules: names("ip6t_REJECT"), IPTables: names("filter"),
+}}

@@ -1,0 +1,68 @@
+package catalog
+
+import (
+	"slices"
+
+	"kube_netprep/modules/kube_netprep/internal/node"
+)
+
+// felixModules are what Calico's policy engine uses with iptables. It panics without xt_CT or xt_MASQUERADE.
+var felixModules = slices.Concat(conntrackModules, names(`ip_set ip_set_hash_ip ip_set_hash_net xt_set xt_comment xt_conntrack
+	xt_addrtype xt_mark xt_multiport ipt_rpfilter veth xt_CT xt_MASQUERADE xt_tcpudp`))
+
+var felixOptional = []Optional{
+	{"ip_set_hash_ipport", "policies with named ports"}, {"xt_NFLOG", "flow logs"}, {"xt_nat", "floating addresses"},
+}
+
+var (
+	calicoTunnelInterfaces = names("tunl* vxlan.calico vxlan-v6.calico wireguard.cali wg-v6.cali")
+	calicoInterfaces       = append(names("cali*"), calicoTunnelInterfaces...)
+	calicoPods             = Pods{Interface: "cali", SingleAddress: true, Forward: Appended}
+)
+
+var calico = []Component{
+	{
+		Name: "calico", Variant: "iptables", Dataplane: "iptables", Evidence: Measured,
+		Why:     "Routes pod traffic and enforces policy with iptables and ipsets, whatever kube-proxy's mode.",
+		Modules: felixModules, Optional: felixOptional, IPv6Modules: names("ip6t_rpfilter"), IPTables: allTables, Tools: names("ipset"),
+		Tunnel: VXLAN, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
+		Chains: []Component{portmap, bandwidth}, Pods: calicoPods,
+	},
+	{
+		Name: "calico", Variant: "nftables", Dataplane: "nftables", Evidence: Measured,
+		Why:         "Routes pod traffic and enforces policy with nftables alone, so it needs no xt module, iptables or ipset.",
+		Kernel:      KernelMinimum{Version: node.Version{5, 13}},
+		Modules:     slices.Concat(conntrackModules, names("nf_tables nft_chain_nat nft_ct nft_fib_ipv4 nft_masq nft_nat veth")),
+		IPv6Modules: names("nft_fib_ipv6"),
+		Tunnel:      VXLAN, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
+		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true},
+	},
+	{
+		Name: "calico", Variant: "eBPF", Dataplane: "ebpf", ImpliedBy: "calico_bpf_enabled", ReplacesProxy: true, Evidence: Read,
+		Why:     "Serves Services and enforces policy with BPF programs on each interface, and keeps a few iptables rules.",
+		Kernel:  KernelMinimum{Version: node.Version{5, 10}, EnterpriseLinux: node.Version{8, 4}},
+		Modules: slices.Concat(felixModules, names("sch_ingress cls_bpf")), IPv6Modules: names("ip6t_rpfilter"), IPTables: allTables, Tools: names("ipset"),
+		Tunnel: VXLAN, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
+		Chains: []Component{portmap, bandwidth}, Pods: calicoPods,
+	},
+}
+
+var calicoAddOns = []Component{
+	{
+		Name: "calico", Variant: "BGP", Evidence: Read,
+		When: func(c Cluster) bool {
+			backend, given := c.PluginOptions["calico_network_backend"]
+			return c.Plugin == "calico" && (backend == "bird" || !given && !slices.Contains(c.Tunnels, VXLAN))
+		},
+		WhenText: "`calico_network_backend` is `bird`, or is unset and Calico does not use VXLAN",
+		Why:      "Announces each node's pod addresses to the others.",
+		Flows:    []Flow{betweenNodes(node.TCP, "179")},
+	},
+	{
+		Name: "calico", Variant: "Typha", Evidence: Read,
+		When:     func(c Cluster) bool { return c.Plugin == "calico" && c.has("typha_enabled") },
+		WhenText: "`typha_enabled`",
+		Why:      "Passes the API server's updates on to the nodes. It can run on any of them.",
+		Flows:    []Flow{betweenNodes(node.TCP, "5473")},
+	},
+}

@@ -1,0 +1,12 @@
+package catalog
+
+import "slices"
+
+var canal = []Component{{
+	Name: "canal", Dataplane: "iptables", Evidence: Measured,
+	Why:     "Calico's policy over flannel's network.",
+	Modules: slices.Concat(felixModules, flannelModules), Optional: felixOptional, IPv6Modules: names("ip6t_rpfilter"),
+	IPTables: allTables, Tools: names("ipset"), Bridge: BridgeRequired,
+	Tunnel: VXLAN, TunnelPorts: flannelPorts, TunnelInterfaces: names("flannel*"), Interfaces: names("cali* flannel*"),
+	Chains: []Component{portmap, bandwidth}, Pods: calicoPods,
+}}

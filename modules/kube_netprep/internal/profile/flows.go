@@ -1,0 +1,38 @@
+package profile
+
+import (
+	"slices"
+
+	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/lists"
+	"kube_netprep/modules/kube_netprep/internal/node"
+)
+
+// FlowsFor returns the traffic that this host would have to accept if it had these roles, each flow once.
+func (p *Profile) FlowsFor(roles []node.Role) []node.Flow {
+	flows := []node.Flow{}
+	for _, row := range p.Components {
+		for _, needed := range row.Flows {
+			if needed.Role != "" && !slices.Contains(roles, needed.Role) {
+				continue
+			}
+			flow := node.Flow{Protocol: needed.Protocol, Ports: p.portsOf(needed), From: needed.From}
+			i := slices.IndexFunc(flows, func(f node.Flow) bool { return f.String() == flow.String() && f.From == flow.From })
+			if i < 0 {
+				i, flows = len(flows), append(flows, flow)
+			}
+			flows[i].NeededBy = lists.Union(flows[i].NeededBy, row.Name)
+		}
+	}
+	return flows
+}
+
+func (p *Profile) portsOf(flow catalog.Flow) node.Ports {
+	switch flow.Ports {
+	case catalog.NodePorts:
+		return p.Options.NodePorts
+	case catalog.APIServerPort:
+		return node.Ports{{First: int(p.Options.APIServerPort), Last: int(p.Options.APIServerPort)}}
+	}
+	return node.PortsIn(flow.Ports)
+}

@@ -1,0 +1,87 @@
+package sysctls
+
+import (
+	"net/netip"
+	"slices"
+
+	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/lists"
+	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
+)
+
+// routerAdvertisements is the needed_by of an accept_ra.
+const routerAdvertisements = "ipv6-default-route"
+
+// guardForwarding adds what this host needs for forwarding to work, and to do no harm.
+func (p planner) guardForwarding(list *needList) (findings []node.Finding) {
+	if p.Options.IPv4 && !p.EtcdOnly {
+		// Pods' links take their setting from this key. Once needed it stays, since setting it hides the need.
+		record := p.facts.Record.Owned.Sysctl(sysctlconf.ForwardIPv4Default)
+		if p.forwardsApart(sysctlconf.ForwardIPv4Default) || record != nil && (slices.Contains(record.NeededBy, catalog.Kubernetes.Name) || p.wouldGoOff(*record)) {
+			list.need(sysctlconf.ForwardIPv4Default, "1", catalog.Kubernetes.Name)
+		}
+	}
+	if forwarding := list.find(sysctlconf.ForwardIPv6); forwarding == nil || sysctlconf.SameValue(forwarding.Own, "0") {
+		return nil
+	}
+	for _, link := range p.facts.Network.AdvertisedLinks {
+		// At 0 a daemon handles advertisements, and forwarding does not disturb it.
+		if key := sysctlconf.LinkKey("ipv6", link, "accept_ra"); p.facts.Sysctls[key].Value != "0" {
+			list.need(key, "2", routerAdvertisements)
+		}
+	}
+	if p.facts.Image && !slices.ContainsFunc(list.sysctls, func(s Sysctl) bool { return isAcceptRA(s.Name) }) {
+		findings = append(findings, finding.New(node.IPv6RouteUnguarded, sysctlconf.ForwardIPv6,
+			"with IPv6 forwarding on, the kernel ignores router advertisements on a link whose accept_ra is 1, and an image's links are not known yet.",
+			"unless systemd-networkd or NetworkManager handles them, add the uplink's key to "+catalog.UserSysctls+", such as net.ipv6.conf.eth0.accept_ra: 2"))
+	}
+	return findings
+}
+
+// wouldGoOff reports whether an interface's key was off beside a switch that was on, and so would be off again once it is retired.
+func (p planner) wouldGoOff(record node.Owned) bool {
+	forwarding := p.facts.Record.Owned.Sysctl(sysctlconf.ForwardIPv4)
+	wasOn := forwarding != nil && forwarding.Original != nil && *forwarding.Original == "1"
+	return wasOn && record.Original != nil && *record.Original == "0"
+}
+
+// forwardsApart reports whether a link's IPv4 key is off although the host's is on, now or after a boot.
+// The kernel copies the host's setting to the links only when it changes.
+func (p planner) forwardsApart(key string) bool {
+	if p.facts.Sysctls[sysctlconf.ForwardIPv4].Value == "1" && p.facts.Sysctls[key].Value == "0" {
+		return true
+	}
+	entry, found := p.facts.SysctlConfig.With(sysctlconf.ForwardIPv4 + " = 1\n").AtBoot(key)
+	return found && entry.Key != sysctlconf.ForwardIPv4 && entry.Key != sysctlconf.ForwardIPv4Alias && sysctlconf.SameValue(entry.Value, "0")
+}
+
+// uplinksApart only warns, since the default route may well lead over a management link that must not forward.
+func (p planner) uplinksApart(needed []Sysctl) (findings []node.Finding) {
+	for _, link := range p.facts.Network.Uplinks {
+		key := sysctlconf.LinkKey("ipv4", link, "forwarding")
+		given := slices.ContainsFunc(needed, func(s Sysctl) bool { return s.Name == key })
+		if p.Options.IPv4 && !p.EtcdOnly && !given && p.forwardsApart(key) {
+			findings = append(findings, finding.New(node.LinkNotForwarding, key, key+" is 0, now or after a boot, so what arrives on "+link+" does not reach pods.",
+				"add to "+catalog.UserSysctls+": {name: "+key+", value: 1}"))
+		}
+	}
+	return findings
+}
+
+// guestBridges holds the beginnings of the names that container engines and hypervisors give their bridges.
+var guestBridges = []string{"docker", "virbr", "podman", "cni-podman", "lxdbr", "lxcbr", "incusbr", "nerdctl"}
+
+// forwardingUser names a bridge whose guests would be cut off without forwarding, and is empty when there is none.
+func forwardingUser(facts *node.Facts) string {
+	for _, link := range facts.Network.Links {
+		// Under any other name, a bridge with an address that is not the way out is some guests' gateway.
+		isGateway := link.Type == "bridge" && !slices.Contains(facts.Network.Uplinks, link.Name) && !catalog.MadeByCluster(link.Name) &&
+			slices.ContainsFunc(link.Addresses, func(p netip.Prefix) bool { return p.Addr().IsGlobalUnicast() })
+		if isGateway || lists.HasAnyPrefix(link.Name, guestBridges...) {
+			return link.Name
+		}
+	}
+	return ""
+}

@@ -1,0 +1,108 @@
+// Package run connects the pure packages to a real host: it gives the engine its observers and appliers, and then runs the probes.
+package run
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"kube_netprep/modules/kube_netprep/internal/advice"
+	"kube_netprep/modules/kube_netprep/internal/engine"
+	"kube_netprep/modules/kube_netprep/internal/host/state"
+	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/plan"
+	"kube_netprep/modules/kube_netprep/internal/profile"
+	"kube_netprep/modules/kube_netprep/internal/resource/sysctls"
+	"kube_netprep/modules/kube_netprep/internal/result"
+	"kube_netprep/modules/kube_netprep/internal/spec"
+	"kube_netprep/modules/kube_netprep/internal/timeline"
+)
+
+// lockMargin is how long another run may take beyond its package manager's timeout.
+const lockMargin = 10 * time.Minute
+
+// Request is one run of the module.
+type Request struct {
+	Options node.Options
+	// Check says that nothing may be changed.
+	Check bool
+	// Log may be nil.
+	Log *timeline.Log
+	// OnChange is called before each change, so that the caller can tell after a panic whether the host was touched.
+	OnChange func()
+}
+
+// Parse reads a task's arguments. moduleArgs is what the result echoes.
+func Parse(args map[string]any) (opts node.Options, moduleArgs map[string]any, err error) {
+	opts, moduleArgs, problems := spec.Parse(args)
+	if problems = append(problems, sysctls.Contradictions(opts)...); len(problems) > 0 {
+		err = errors.New(spec.Describe(problems))
+	}
+	return opts, moduleArgs, err
+}
+
+// Inspect returns what the options mean on this host. It changes nothing and takes no lock.
+func Inspect(opts node.Options) (*profile.Profile, *node.Facts) {
+	facts := observe(opts, nil)
+	facts.ModeAtStart = facts.Record.Mode
+	return profile.Make(opts, facts), facts
+}
+
+// Do converges or resets the host, or in check mode says what that would take.
+func Do(request Request) (result.Run, error) {
+	opts := request.Options
+	var unlock func()
+	var err error
+	request.Log.Time(timeline.Wait, state.LockFile, func() { unlock, err = state.Lock(request.Check, packageTimeout(opts)+lockMargin) })
+	if err != nil {
+		return result.Run{}, err
+	}
+	defer unlock()
+
+	h := &host{Request: request}
+	e := engine.Engine{Look: h.look, Appliers: h.appliers(), Log: request.Log}
+	var course *engine.Run
+	if request.Check {
+		course = e.Check()
+	} else if course, err = e.Converge(); err != nil {
+		return result.Run{}, err
+	}
+	// Recording a change that then failed, and taking the record back, changed nothing.
+	if course.Last.Facts.Files[node.StateFile] == h.stateAtStart {
+		course.Done = slices.DeleteFunc(course.Done, func(a node.Action) bool { return a.Name == node.StateFile })
+	}
+	done := result.Run{Run: course, Check: request.Check}
+	if course.Unsettled {
+		done.Findings = []node.Finding{advice.Unsettled(course.Last.Actions())}
+		return done, nil
+	}
+	return h.probe(done), nil
+}
+
+// host is the real machine, for the length of one run.
+type host struct {
+	Request
+	// looked says that the two values after it have been taken from the first look.
+	looked       bool
+	modeAtStart  node.Mode
+	stateAtStart node.File
+	// packageManager is that of the latest look.
+	packageManager string
+}
+
+func (h *host) look(attempts node.Attempts) (planned *plan.Plan) {
+	facts := observe(h.Options, h.Log)
+	if !h.looked {
+		h.looked, h.modeAtStart, h.stateAtStart = true, facts.Record.Mode, facts.Files[node.StateFile]
+	}
+	facts.ModeAtStart, facts.Attempts, h.packageManager = h.modeAtStart, attempts, facts.Packages.Manager
+	if h.Options.Resets() || h.Options.RemoveStale {
+		h.Log.Time(timeline.Observe, "what refers to kube-proxy's objects", func() { facts.Netfilter.Held = observeHeld(h.Options, facts) })
+	}
+	h.Log.Time(timeline.Plan, "all resources", func() { planned = plan.Make(h.Options, facts) })
+	return planned
+}
+
+func packageTimeout(opts node.Options) time.Duration {
+	return time.Duration(opts.PackageTimeout) * time.Second
+}
