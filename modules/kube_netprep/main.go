@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/ansible"
+	"kube_netprep/modules/kube_netprep/internal/command"
 	"kube_netprep/modules/kube_netprep/internal/result"
 	"kube_netprep/modules/kube_netprep/internal/run"
 	"kube_netprep/modules/kube_netprep/internal/spec"
@@ -17,14 +19,21 @@ import (
 // version is set by the linker, from galaxy.yml.
 var version = "unreleased"
 
-const usage = `kube_netprep makes this host ready for Kubernetes networking. It is an Ansible module:
+const usage = `kube_netprep makes this host ready for Kubernetes networking.
 
-  ansible all -b -m kube_netprep -a 'kube_proxy_mode=nftables'
+Usage: kube_netprep --check | --apply | --reset  [OPTION=VALUE...] [--json]
+       kube_netprep FILE | --help | --version
 
-Usage: kube_netprep FILE | --help | --version
+  --check  Compare the host with the options that were last applied. It changes nothing.
+  --apply  Make the host ready.
+  --reset  Undo the preparation, and remove what kube-proxy left behind.
+  --json   Print the module's result in place of text.
 
-FILE holds the options as one JSON object. Add "_ansible_check_mode": true to change nothing.
-The result is one line of JSON. The exit code is 1 when the task failed, and 2 on a wrong command line.
+OPTION=VALUE is laid over the options that were last applied, and OPTION= unsets one.
+The exit code is 0 when the host is ready or was reset, 1 when not, and 2 on a wrong command line.
+
+With FILE it is an Ansible module. FILE holds the options as one JSON object, to which you can add
+"_ansible_check_mode": true. The result is one line of JSON, and the exit code is 1 when the task failed.
 `
 
 func main() {
@@ -32,24 +41,48 @@ func main() {
 	debug.SetGCPercent(200)
 	debug.SetMemoryLimit(40 << 20)
 
-	argument := ""
-	if len(os.Args) == 2 {
-		argument = os.Args[1]
-	}
-	switch {
-	case argument == "--help" || argument == "-h":
-		fmt.Print(usage, "\n", spec.Usage())
-	case argument == "--version":
+	switch arguments := os.Args[1:]; {
+	case slices.Contains(arguments, "--help") || slices.Contains(arguments, "-h"):
+		fmt.Print(usage, "\nOptions:\n", spec.Usage())
+	case slices.Equal(arguments, []string{"--version"}):
 		fmt.Println("kube_netprep", version)
-	case argument == "" || strings.HasPrefix(argument, "-"):
-		fmt.Fprint(os.Stderr, usage)
-		os.Exit(2)
+	case len(arguments) == 1 && arguments[0] != "" && !strings.HasPrefix(arguments[0], "-"):
+		os.Exit(asModule(arguments[0]))
 	default:
-		r := respond(argument)
-		if err := ansible.Write(os.Stdout, r); err != nil || r.Failed {
-			os.Exit(1)
-		}
+		os.Exit(asCommand(arguments))
 	}
+}
+
+func asModule(argumentsFile string) (exitCode int) {
+	r := respond(argumentsFile)
+	if err := ansible.Write(os.Stdout, r); err != nil || r.Failed {
+		return 1
+	}
+	return 0
+}
+
+func asCommand(arguments []string) (exitCode int) {
+	line, err := command.Parse(arguments)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "kube_netprep: %v\n\n%s", err, usage)
+		return 2
+	}
+	var r result.Result
+	request, recorded, err := line.Request()
+	if err != nil {
+		r = result.Failure(err.Error(), nil)
+	} else {
+		r = perform(request)
+	}
+	if line.JSON {
+		err = ansible.Write(os.Stdout, r)
+	} else {
+		_, err = fmt.Print(line.Text(r, recorded))
+	}
+	if err != nil || !command.Succeeded(r) {
+		return 1
+	}
+	return 0
 }
 
 // traceVerbosity is that of -vvv.
@@ -86,7 +119,7 @@ func perform(request ansible.Request) (r result.Result) {
 	if request.Verbosity >= traceVerbosity {
 		log = &timeline.Log{}
 	}
-	done, err := run.Do(run.Request{Options: opts, Check: request.CheckMode, Log: log, OnChange: func() { touched = true }})
+	done, err := run.Do(run.Request{Options: opts, Args: moduleArgs, Check: request.CheckMode, Log: log, OnChange: func() { touched = true }})
 	if err != nil {
 		return fail(err.Error())
 	}

@@ -3,6 +3,7 @@ package main_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -110,9 +111,7 @@ func sequenceStep(t *testing.T, h *lab.Host, args lab.Args, before string) strin
 }
 
 func withoutStateFile(fingerprint string) string {
-	head, tail, _ := strings.Cut(fingerprint, "file "+crashStateFile)
-	_, tail, _ = strings.Cut(tail, "\n")
-	return head + tail
+	return regexp.MustCompile(`(?m)^file /var/lib/kube_netprep/.*\n`).ReplaceAllString(fingerprint, "")
 }
 
 func runSequences(t *testing.T, firstSeed, lastSeed uint64) {

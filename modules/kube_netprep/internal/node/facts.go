@@ -13,6 +13,8 @@ const (
 	SysctlFile  = sysctlconf.OwnFile
 	StateDir    = "/var/lib/kube_netprep"
 	StateFile   = StateDir + "/state.json"
+	// OptionsFile holds the options that were last applied, for the command on the node.
+	OptionsFile = StateDir + "/options.json"
 )
 
 // OwnFiles are all the files that a plan may write or remove, apart from StateFile, in the order in which it does so.

@@ -3,6 +3,7 @@ package run
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -24,6 +25,8 @@ const lockMargin = 10 * time.Minute
 // Request is one run of the module.
 type Request struct {
 	Options node.Options
+	// Args are the options as the result echoes them. A run that prepares the host records those that were given.
+	Args map[string]any
 	// Check says that nothing may be changed.
 	Check bool
 	// Log may be nil.
@@ -71,12 +74,24 @@ func Do(request Request) (result.Run, error) {
 	if course.Last.Facts.Files[node.StateFile] == h.stateAtStart {
 		course.Done = slices.DeleteFunc(course.Done, func(a node.Action) bool { return a.Name == node.StateFile })
 	}
+	if !request.Check && !opts.Resets() && !course.Last.Refused() && course.Last.Facts.Files[node.StateFile].Exists {
+		state.WriteOptions(lasting(request))
+	}
 	done := result.Run{Run: course, Check: request.Check}
 	if course.Unsettled {
 		done.Findings = []node.Finding{advice.Unsettled(course.Last.Actions())}
 		return done, nil
 	}
 	return h.probe(done), nil
+}
+
+// ofOneRun are the options that say how to run, and not what the host needs.
+var ofOneRun = []string{"state", "live", "verify", "package_timeout", "require_ready", "remove_stale", "flush_ipvs", "force"}
+
+func lasting(request Request) map[string]any {
+	args := maps.Clone(request.Args)
+	maps.DeleteFunc(args, func(name string, _ any) bool { return !request.Options.Given[name] || slices.Contains(ofOneRun, name) })
+	return args
 }
 
 // host is the real machine, for the length of one run.

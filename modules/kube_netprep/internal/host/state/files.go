@@ -1,4 +1,4 @@
-// Package state keeps kube_netprep's own files on a host: the state file, the two drop-ins and the lock.
+// Package state keeps kube_netprep's own files on a host: the record, the applied options, the drop-ins and the lock.
 package state
 
 import (
@@ -34,7 +34,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func observeFile(path string) (node.File, error) {
+func observeFile(path string, mode fs.FileMode) (node.File, error) {
 	folder := filepath.Dir(path)
 	file := node.File{Irregular: exists(draftOf(path)), FolderMissing: !exists(folder), Unwritable: whyUnwritable(folder)}
 	info, err := os.Lstat(path)
@@ -46,7 +46,7 @@ func observeFile(path string) (node.File, error) {
 	}
 	owner, _ := info.Sys().(*syscall.Stat_t)
 	file.Exists = true
-	file.Irregular = file.Irregular || info.Mode() != fileMode || owner.Uid != 0
+	file.Irregular = file.Irregular || info.Mode() != mode || owner.Uid != 0
 	if info.IsDir() {
 		file.Unwritable = "it is a directory"
 	}
@@ -106,12 +106,14 @@ func attributesOf(path string) uint64 {
 }
 
 // WriteFile replaces a file in one step, and returns once it is on disk. A failure leaves nothing behind.
-func WriteFile(path, content string) error {
+func WriteFile(path, content string) error { return writeFile(path, content, fileMode) }
+
+func writeFile(path, content string, mode fs.FileMode) error {
 	folder, draft := filepath.Dir(path), draftOf(path)
 	madeFolder := !exists(folder)
 	err := makeFolder(folder)
 	if err == nil {
-		err = writeDraft(draft, content)
+		err = writeDraft(draft, content, mode)
 	}
 	if err == nil {
 		err = os.Rename(draft, path)
@@ -138,17 +140,17 @@ func makeFolder(folder string) error {
 	return syncFolder(filepath.Dir(folder))
 }
 
-func writeDraft(draft, content string) error {
+func writeDraft(draft, content string, mode fs.FileMode) error {
 	if err := removeIfThere(draft); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(file, strings.NewReader(content))
 	if err == nil {
-		err = errors.Join(file.Chmod(fileMode), file.Sync())
+		err = errors.Join(file.Chmod(mode), file.Sync())
 	}
 	return errors.Join(err, file.Close())
 }

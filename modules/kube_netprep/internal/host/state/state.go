@@ -14,14 +14,14 @@ func Observe() (files map[string]node.File, record node.Record, unusable string)
 	files = map[string]node.File{}
 	for _, name := range node.OwnFiles {
 		// One that cannot be read differs from what it should hold, and is replaced.
-		files[name], _ = observeFile(name)
+		files[name], _ = observeFile(name, fileMode)
 	}
 
-	file, err := observeFile(node.StateFile)
+	file, err := observeFile(node.StateFile, fileMode)
 	if !file.Exists && !file.FolderMissing {
 		// An empty directory is the last trace of a run or a reset that was cut off, unless somebody has mounted it there.
 		entries, listErr := os.ReadDir(node.StateDir)
-		file.Irregular = file.Irregular || listErr == nil && len(entries) == 0 && attributesOf(node.StateDir)&unix.STATX_ATTR_MOUNT_ROOT == 0 && !isSymlink(node.StateDir)
+		file.Irregular = file.Irregular || exists(node.OptionsFile) || listErr == nil && len(entries) == 0 && attributesOf(node.StateDir)&unix.STATX_ATTR_MOUNT_ROOT == 0 && !isSymlink(node.StateDir)
 	}
 	files[node.StateFile] = file
 	if err == nil && file.Exists {
@@ -53,10 +53,13 @@ func Write(record node.Record) error {
 // cannot be recorded, and needs no room on the disk.
 func Distrust() { _ = os.Chmod(node.StateFile, 0o444) }
 
-// Remove removes the state file, and the directories that were made for our files unless somebody else has come to use them.
+// Remove removes the options and the state file, and the directories that were made for our files unless somebody else has come to use them.
 func Remove(directories []string) error {
 	for _, directory := range directories {
 		_ = unix.Rmdir(directory)
+	}
+	if err := RemoveFile(node.OptionsFile); err != nil {
+		return err
 	}
 	if err := RemoveFile(node.StateFile); err != nil {
 		return err
