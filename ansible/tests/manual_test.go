@@ -12,15 +12,23 @@ import (
 	"kube_netprep/molecule/lab"
 )
 
-// firstExample returns the first block of YAML on a page of the manual.
-func firstExample(t *testing.T, page string) string {
+// examples returns the code blocks in one language on a page of the manual.
+func examples(t *testing.T, page, language string) (blocks []string) {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(repo, page))
 	require.NoError(t, err)
-	_, rest, found := strings.Cut(string(text), "```yaml\n")
-	require.True(t, found, page)
-	example, _, _ := strings.Cut(rest, "```")
-	return example
+	for _, rest := range strings.Split(string(text), "\n```"+language+"\n")[1:] {
+		block, _, _ := strings.Cut(rest, "```")
+		blocks = append(blocks, block)
+	}
+	require.NotEmpty(t, blocks, page)
+	return blocks
+}
+
+// firstExample returns the first block of YAML on a page of the manual.
+func firstExample(t *testing.T, page string) string {
+	t.Helper()
+	return examples(t, page, "yaml")[0]
 }
 
 func TestTheKubeadmExampleGivesKubeProxyItsMode(t *testing.T) {

@@ -21,7 +21,9 @@ func TestTheRoleReadsAKubesprayInventory(t *testing.T) {
 	onVersions(t, func(t *testing.T, version string) {
 		etcd := node(t, "etcd1")
 		before := etcd.Fingerprint()
-		c := installed(t, version, node(t, "master"), node(t, "worker"), etcd).
+		master := node(t, "master")
+		master.WriteFile("/etc/sysctl.d/zzz.conf", "net.ipv4.ip_forward = 0\n")
+		c := installed(t, version, master, node(t, "worker"), etcd).
 			grouped("[kube-master]\nmaster\n[kube-node]\nworker\n[etcd]\netcd1\n")
 		c.write(filepath.Join(filepath.Dir(c.inventory[1]), "group_vars/k8s_cluster.yml"), `
 wanted: NFTables
@@ -42,11 +44,11 @@ kube_netprep_options:
 			failed("2 hosts: 1 drifted, 1 blocked.", "move to nftables? no\n  On master: ipvs_conflict: ")
 		o := c.playbook("kube_netprep.node.prepare").failed()
 
-		// This kernel has no IPVS, which kube-vip needs on the control plane alone.
 		assert.Equal(t, map[string]string{"master": "failed", "worker": "changed", "etcd1": "skipped"}, o.statuses(prepareTask))
 		assert.Equal(t, []string{"kube-vip"}, o.result(prepareTask, "master").IPVSUsers)
 		worker := o.result(prepareTask, "worker")
 		assert.Equal(t, "nftables", worker.ProxyMode)
+		assert.Empty(t, worker.IPVSUsers)
 		assert.Equal(t, []string{"NumCPU"}, worker.IgnorePreflightErrors)
 		assert.Contains(t, worker.Need("net.ipv4.ip_local_reserved_ports").Value, "31000-31999")
 		assert.Equal(t, before, etcd.Fingerprint())
@@ -93,7 +95,7 @@ tasks:
 
 	h.MustApply(nil)
 	h.Sh(`cp /usr/bin/socat /opt/lab/kubelet; /opt/lab/kubelet TCP-LISTEN:10250,fork /dev/null >/dev/null 2>&1 &
-		until ss -Hltn sport 10250 | grep -q .; do sleep 0.05; done`)
+		` + lab.Until("ss -Hltn sport 10250 | grep -q ."))
 	before = h.Fingerprint()
 	o = c.play(preflight).succeeded()
 	assert.Equal(t, "NumCPU,Port-10250", o.result("list", "node").Msg)
@@ -176,7 +178,7 @@ roles: [` + module + `]`
 
 	var ran []string
 	for _, e := range c.play(play).succeeded().events {
-		if e.Host == "worker" && e.Status != "skipped" && !strings.HasPrefix(e.Task, "Validating") {
+		if e.Host == "worker" && e.Status != "skipped" {
 			ran = append(ran, e.Task)
 		}
 	}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..plugin_utils import audit_steps, auto, defaults, steps
+from ..plugin_utils import audit_steps, auto, defaults, peers, steps
 from ..plugin_utils.role import RoleAction
 from ..plugin_utils.values import Result
 
@@ -13,6 +13,9 @@ _STEPS: dict[str, Callable[..., Result]] = {
     "survey": steps.survey,
     "look": auto.look,
     "decide": auto.decide,
+    "plan_peers": peers.plan,
+    "look_at_peer": peers.look,
+    "gather_peers": peers.gather,
     "apply": steps.apply,
     "preflight": steps.preflight,
     "reset": steps.reset,

@@ -77,8 +77,9 @@ def report(registered: Mapping[str, Result], left_out: Sequence[str] = ()) -> Re
     """Build the report from what the examining task registered, and the cluster's hosts that it did not run on."""
     examined = {name: _examined(task) for name, task in registered.items() if not task.get("outside")}
     hosts: dict[str, Host] = {name: entry["host"] for name, entry in examined.items()}
-    seen = {name: entry["sighting"] for name, entry in examined.items() if "error" not in entry["sighting"]}
-    unseen = [name for name in examined if name not in seen] + list(left_out)
+    nodes = {name: entry["sighting"] for name, entry in examined.items() if not entry.get("etcd_only")}
+    seen = {name: sighting for name, sighting in nodes.items() if "error" not in sighting}
+    unseen = [name for name in nodes if name not in seen] + list(left_out)
     hosts.update(_judged_together(hosts, seen))
     statuses = [host["status"] for host in hosts.values()]
     return {

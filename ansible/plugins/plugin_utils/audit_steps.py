@@ -12,15 +12,15 @@ from .values import Result, write_file
 
 
 def examine(action: RoleAction) -> Result:
-    if not action.layout.is_node(action.host):
+    if not steps.is_member(action):
         return {"outside": True}
-    options = steps.preparing_options(action)
-    result = steps.run(action, options, check=True)
+    result = steps.dry_run(action)
     in_nftables = result
     # The module knows what the plugin and kube-vip need in that mode, so it is asked.
     if result.get("proxy_mode") in ("iptables", "ipvs") and result["proxy_modes"]["nftables"]["viable"]:
-        in_nftables = steps.run(action, steps.preparing_options(action, "nftables"), check=True)
-    return audit.examine(result, inventory.requested_mode(options), in_nftables)
+        in_nftables = steps.dry_run(action, "nftables")
+    examined = audit.examine(result, inventory.requested_mode(action.host_options()), in_nftables)
+    return {**examined, "etcd_only": action.layout.is_etcd_only(action.host)}
 
 
 def report(action: RoleAction, json_file: str | None, markdown_file: str | None) -> Result:

@@ -17,9 +17,9 @@ def survey(action: RoleAction) -> Result:
     asked = inventory.requested_mode(options)
     if asked != "auto" or resets(options):
         return {"auto": False, "sighting": {"asked": asked}}
-    if _earlier_decision(action):
+    if of_earlier_batch(action, "kube_netprep_decision"):
         return {"auto": True, "near": [], "far": []}
-    sighting = action.look()
+    sighting = cluster.sight(action.ask()[1], asked)
     if sighting.get("picks") == cluster.NO_PROXY:
         return {"auto": False, "sighting": sighting}
     if not action.hosts_in_step:
@@ -38,19 +38,19 @@ def survey_of(variables: Variables) -> Result:
 
 def look(action: RoleAction, host: str) -> Result:
     """Look at the host that the task is delegated to."""
-    return {"sighting": action.look({**action.variables["ansible_delegated_vars"][host], "inventory_hostname": host})}
+    asked, result = action.ask(action.delegated_variables(host))
+    return {"sighting": cluster.sight(result, asked)}
 
 
-def sightings_in(registered: Result, hosts: Sequence[str]) -> dict[str, cluster.Sighting]:
-    """Return what a loop of looks saw of these hosts. Ansible itself may have failed an item, or the whole loop."""
+def items_of(registered: Result, hosts: Sequence[str]) -> dict[str, Result]:
+    """Return the results of a loop over these hosts. Ansible itself may have failed an item, or the whole loop."""
     looks = {item.get("kube_netprep_host"): item for item in registered.get("results", [])}
-    found = {host: looks.get(host, registered) for host in hosts}
-    return {host: item.get("sighting") or cluster.sight(item, "") for host, item in found.items()}
+    return {host: looks.get(host, registered) for host in hosts}
 
 
 def decide(action: RoleAction, looks: list[str]) -> Result:
     """Decide from the looks at the hosts that are near, or also far. A decision without a mode asks for more."""
-    if earlier := _earlier_decision(action):
+    if earlier := of_earlier_batch(action, "kube_netprep_decision"):
         return {"decision": earlier}
     scope = action.scope()
     sightings = _sightings(action, looks, scope)
@@ -87,7 +87,8 @@ def _sightings(action: RoleAction, looks: list[str], scope: cluster.Scope) -> di
         sightings[host] = surveyed.get("sighting") or _asked_by(action, host)
         # The result of a loop over nothing has a deprecated key, and reading it prints a warning.
         for reach in filter(surveyed.get, looks):
-            sightings.update(sightings_in(variables[f"kube_netprep_{reach}"], surveyed[reach]))
+            for other, item in items_of(variables[f"kube_netprep_{reach}"], surveyed[reach]).items():
+                sightings[other] = item.get("sighting") or cluster.sight(item, "")
     for host in set(scope.near()).difference(batch, sightings):
         sightings[host] = {"error": "the host that was to look at it does not run the role under auto"}
     return sightings
@@ -101,9 +102,9 @@ def _asked_by(action: RoleAction, host: str) -> cluster.Sighting:
         return {"error": str(error).strip()}
 
 
-def _earlier_decision(action: RoleAction) -> Result | None:
-    """Return what an earlier batch of this play has decided."""
-    decision = action.variables["hostvars"]["localhost"].get("kube_netprep_decision", {})
+def of_earlier_batch(action: RoleAction, fact: str) -> Result | None:
+    """Return what an earlier batch of this play has left in a fact of localhost."""
+    decision = action.variables["hostvars"]["localhost"].get(fact, {})
     if decision.get("play") != action.play_id or decision["by"] in action.variables["ansible_play_batch"]:
         return None
     return dict(decision)

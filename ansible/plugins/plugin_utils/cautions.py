@@ -5,19 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from . import findings, kubespray
+from . import findings, inventory, kubespray
 from .cluster import MODES
 from .findings import Finding
-from .layout import CLUSTER, Layout
-from .values import Options, Result, Variables, word
+from .layout import CLUSTER
+from .role import RoleAction
+from .values import Options, Result, word
 
 _RESERVED_PORTS = "net.ipv4.ip_local_reserved_ports"
 _NODE_PORTS = "30000-32767"
 
 
-def about(host: str, variables: Variables, layout: Layout, options: Options, result: Result) -> Iterator[Finding]:
+def about(action: RoleAction, options: Options, result: Result) -> Iterator[Finding]:
     """Yield the warnings for a host on which the module ran with these options."""
-    if layout.lacks_cluster_group(host):
+    variables = action.rendered
+    if action.layout.lacks_cluster_group(action.host):
         yield findings.new(
             "cluster_group_missing",
             "warning",
@@ -39,7 +41,17 @@ def about(host: str, variables: Variables, layout: Layout, options: Options, res
             f"set the variable kube_proxy_mode to {mode}, and remove the mode from kube_netprep_options.",
         )
 
-    if kubespray.defaults_are_loaded(variables) and (ports := _reserved_beside_node_ports(options, result)):
+    installer = inventory.installer_options(action.host, variables, action.layout, action.rendered_of)
+    if mode in MODES and (argument := word(installer.get("kube_proxy_mode"))) in MODES and argument != mode:
+        yield findings.new(
+            "mode_disagreement",
+            "warning",
+            "kube-proxy-arg",
+            f"The host is prepared for {mode} mode, but kube-proxy-arg in the inventory has proxy-mode={argument}.",
+            "set the mode in kube-proxy-arg alone.",
+        )
+
+    if kubespray.installs(variables) and (ports := _reserved_beside_node_ports(options, result)):
         yield findings.new(
             "reserved_ports_dropped",
             "warning",

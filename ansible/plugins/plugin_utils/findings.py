@@ -5,12 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from .values import Options, Result, items, word
+from .values import Options, Result, flag, items, word
 
 Finding = dict[str, Any]
 
 # The role gives these beside the module's. The module would refuse them in ignore_findings.
-ROLE_CODES = ("cluster_group_missing", "mode_disagreement", "reserved_ports_dropped")
+ROLE_CODES = (
+    "cluster_group_missing",
+    "mode_disagreement",
+    "node_not_admitted",
+    "peer_not_seen",
+    "reserved_ports_dropped",
+)
 
 
 def new(code: str, severity: str, subject: str, message: str, fix: str) -> Finding:
@@ -35,10 +41,14 @@ def add(result: Result, warnings: Iterable[Finding], options: Options) -> None:
     waived = [word(code) for code in items(options.get("ignore_findings"))]
     for finding in warnings:
         if finding["code"] in waived:
-            result["findings"].append({**finding, "severity": "info"})
-        else:
-            result["findings"].append(finding)
-            result.setdefault("warnings", []).append(describe(finding))
+            result["findings"].append({**finding, "severity": "info", "blocks": False})
+            continue
+        result["findings"].append(finding)
+        result.setdefault("warnings", []).append(describe(finding))
+        if finding["blocks"]:
+            result["ready"] = False
+            if not result["failed"]:
+                result.update(msg=f"Not ready. {describe(finding)}", failed=flag(options.get("require_ready")))
 
 
 def describe(finding: Finding) -> str:

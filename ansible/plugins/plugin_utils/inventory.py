@@ -2,21 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import ipaddress
+from collections.abc import Callable, Mapping
 
 from ansible.errors import AnsibleActionFail
 
-from . import kubespray
+from . import k3s, kubespray, rke2
 from .layout import Layout
-from .values import Options, Variables, word
+from .values import Options, Variables, flag, if_known, stacks, word
+
+_INSTALLERS = {"k3s": k3s, "rke2": rke2}
 
 
-def module_options(host: str, variables: Variables, layout: Layout, mode: str = "") -> Options:
-    """Return the options for a host with these templated variables. A mode, if given, is the cluster's."""
+def module_options(
+    host: str, variables: Variables, layout: Layout, variables_of: Callable[[str], Variables], mode: str = ""
+) -> Options:
+    """Return the options for a host with these templated variables. A mode, if given, is the cluster's.
+
+    kube_netprep_options beats kubespray's variables, and those beat what the inventory of k3s or RKE2 says.
+    """
     overrides = own_options(variables)
     if mode:
         overrides["kube_proxy_mode"] = mode
-    return {**kubespray.options(variables, overrides, runs_kube_vip=layout.may_be_control_plane(host)), **overrides}
+    options = installer_options(host, variables, layout, variables_of)
+    if options:
+        # They start kube-proxy in this mode unless they are told otherwise.
+        options.setdefault("kube_proxy_mode", "iptables")
+    elif roles := layout.roles(host):
+        options["node_roles"] = roles
+
+    named = kubespray.options(variables, options, overrides, runs_kube_vip=layout.may_be_control_plane(host))
+    plugin = word({**named, **overrides}.get("kube_network_plugin"))
+    if plugin and plugin != options.get("kube_network_plugin"):
+        options.pop("network_tunnels", None)
+    options.update({name: value for name, value in named.items() if word(value) or name not in options})
+
+    if "node_address" not in options and (own := addresses(variables, "ip", {**options, **overrides})):
+        options["node_address"] = own
+    return {**options, **overrides}
+
+
+def installer_options(
+    host: str, variables: Variables, layout: Layout, variables_of: Callable[[str], Variables]
+) -> Options:
+    """Return what the inventory says in the words of k3s or RKE2, which is nothing for any other."""
+    given = word(own_options(variables).get("kube_installer"))
+    for name, reader in _INSTALLERS.items():
+        if given == name or (not given and reader.describes(host, variables, layout)):
+            return dict(reader.options(host, variables, layout, variables_of))
+    return {}
 
 
 def own_options(variables: Variables) -> Options:
@@ -24,6 +58,24 @@ def own_options(variables: Variables) -> Options:
     if not isinstance(options, Mapping):
         raise AnsibleActionFail("kube_netprep_options must be a mapping.")
     return dict(options)
+
+
+def addresses(variables: Variables, name: str, options: Options) -> list[str]:
+    """Return the addresses in a variable such as ip and its twin ip6, for the IP stacks that are on.
+
+    An inventory may use so plain a name for something else, or fill it from facts that were not gathered.
+    That is an error only when a firewall is to be opened for the address.
+    """
+    needed = flag(options.get("manage_firewall"))
+    found = []
+    for variable in (name if version == 4 else f"{name}6" for version in stacks(options)):
+        value = word(variables.get(variable) if needed else if_known(variables, variable))
+        try:
+            found += [str(ipaddress.ip_address(value))] if value else []
+        except ValueError:
+            if needed:
+                raise AnsibleActionFail(f"value of {variable} must be an IP address, got: {value}") from None
+    return found
 
 
 def requested_mode(options: Options) -> str:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from .values import Options, Variables, flag, items, switch, word
+from ansible.errors import AnsibleActionFail
+
+from .values import Options, Variables, flag, items, stacks, switch, word
 
 # Variables that are the option of the same name.
 OPTIONS = (
@@ -52,11 +54,17 @@ _TUNNEL_VARIABLES: dict[str, dict[str, str]] = {
     "kube-ovn": {"kube_ovn_tunnel_type": "geneve"},
 }
 
-# Every variable that is read.
+_VXLAN_PORTS = {"calico": "calico_vxlan_port", "canal": "flannel_vxlan_port", "flannel": "flannel_vxlan_port"}
+# kubespray's defaults define the first of these, and its sample inventory the others.
+_SIGNS = ("kube_proxy_deployed", "kube_config_dir", "kube_network_plugin_multus")
+
+# Every variable that gives an option.
 VARIABLES = frozenset(
     (
         *OPTIONS,
         *(name for names in _TUNNEL_VARIABLES.values() for name in names),
+        *_VXLAN_PORTS.values(),
+        "calico_nftable_mode",
         "enable_dual_stack_networks",
         "kube_pods_subnet_ipv6",
         "kube_proxy_deployed",
@@ -69,8 +77,8 @@ VARIABLES = frozenset(
 _REPLACEMENTS = ("calico_bpf_enabled", "cilium_kube_proxy_replacement", "kube_router_run_service_proxy")
 
 
-def options(variables: Variables, overrides: Options, *, runs_kube_vip: bool) -> Options:
-    """Return the options that the variables give. The overrides are consulted, and left for the caller to add."""
+def options(variables: Variables, base: Options, overrides: Options, *, runs_kube_vip: bool) -> Options:
+    """Return the options that the variables give. The caller lays them over the base, and under the overrides."""
     found = {name: variables[name] for name in OPTIONS if name in variables}
     if not word(found.get("ipv6_stack")) and "enable_dual_stack_networks" in variables:
         found["ipv6_stack"] = variables["enable_dual_stack_networks"]
@@ -87,22 +95,43 @@ def options(variables: Variables, overrides: Options, *, runs_kube_vip: bool) ->
         if f"{name}_ipv6" in variables:
             found[name] = items(found.get(name)) + items(variables[f"{name}_ipv6"])
 
-    chosen = {**found, **overrides}
-    ipv4, ipv6 = flag(chosen.get("ipv4_stack"), default=True), flag(chosen.get("ipv6_stack"))
-    tunnels = _tunnels(word(chosen.get("kube_network_plugin")), variables, ipv4=ipv4, ipv6=ipv6)
+    chosen = {**base, **found, **overrides}
+    plugin = word(chosen.get("kube_network_plugin"))
+    tunnels = _tunnels(plugin, variables, ipv4=4 in stacks(chosen), ipv6=6 in stacks(chosen))
     if tunnels is not None:
         found["network_tunnels"] = tunnels
+    in_use = overrides.get("network_tunnels", tunnels)
+    port = variables.get(_VXLAN_PORTS.get(plugin, ""))
+    if word(port) and (in_use is None or "vxlan" in map(word, items(in_use))):
+        found["network_tunnel_port"] = port
+    if dataplane := _dataplane(plugin, variables, chosen):
+        found["network_dataplane"] = dataplane
     return found
 
 
-def defaults_are_loaded(variables: Variables) -> bool:
-    """Say whether this is a run of kubespray. Its role kubespray_defaults always defines this variable."""
-    return "kube_proxy_deployed" in variables
+def installs(variables: Variables) -> bool:
+    """Say whether kubespray itself installs this cluster. Other inventories borrow its groups and its names."""
+    return any(name in variables for name in _SIGNS)
 
 
 def may_lack_kube_proxy(options: Options) -> bool:
     switches = [options.get(name) for name in ("kube_proxy_remove", *_REPLACEMENTS)]
-    return any(flag(value) or word(value) == "strict" for value in switches)
+    on = any(flag(value) or word(value) == "strict" for value in switches)
+    return on or word(options.get("network_dataplane")) == "ebpf"
+
+
+def _dataplane(plugin: str, variables: Variables, chosen: Options) -> str:
+    mode = word(chosen.get("kube_proxy_mode"))
+    as_kube_proxy = {"nftables": "nftables", "iptables": "iptables", "ipvs": "iptables"}.get(mode, "")
+    if plugin == "flannel" and installs(variables):
+        return as_kube_proxy
+    if plugin != "calico" or flag(chosen.get("calico_bpf_enabled")):
+        return ""
+    said = word(variables.get("calico_nftable_mode"))
+    meanings = {"": "", "enabled": "nftables", "disabled": "iptables", "auto": as_kube_proxy}
+    if said not in meanings:
+        raise AnsibleActionFail(f"value of calico_nftable_mode must be one of: Enabled, Disabled, Auto, got: {said}")
+    return meanings[said]
 
 
 def _tunnels(plugin: str, variables: Variables, *, ipv4: bool, ipv6: bool) -> list[str] | None:
@@ -121,4 +150,4 @@ def _tunnels(plugin: str, variables: Variables, *, ipv4: bool, ipv6: bool) -> li
         return [tunnel for tunnel, is_used in used.items() if is_used]
     if not switch("cilium_encryption_enabled", said.get("cilium_encryption_enabled")):
         said.pop("cilium_encryption_type", None)
-    return [value for value in said.values() if value in ("vxlan", "geneve", "ipip", "wireguard")]
+    return [value for value in said.values() if value in ("vxlan", "geneve", "ipip", "wireguard", "ipsec")]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 Groups = Mapping[str, Sequence[str]]
 
 CLUSTER = "k8s_cluster"
+K3S_CLUSTER = "k3s_cluster"
 # kubespray still takes the old names of its groups.
 _NEW_NAMES = {"kube-master": "kube_control_plane", "kube-node": "kube_node", "calico-rr": "calico_rr"}
 _CONTROL_PLANE = ("kube_control_plane", "kube-master")
@@ -38,6 +39,28 @@ class Layout:
 
     def is_etcd_only(self, host: str) -> bool:
         return not self.is_node(host) and host in self.groups.get("etcd", ())
+
+    def cluster_of(self, host: str) -> list[str] | None:
+        """Return every host of this host's cluster, those for etcd alone too, or None when the groups do not say."""
+        if self.hosts is not None:
+            return list(dict.fromkeys([*self.hosts, *self.members(["etcd"])]))
+        k3s = self.members([K3S_CLUSTER])
+        return k3s if host in k3s else None
+
+    def roles(self, host: str) -> list[str]:
+        """Return node_roles from kubespray's groups, or nothing when they do not name the control plane."""
+        if self.is_etcd_only(host):
+            return ["etcd"]
+        if not self.control_plane:
+            return []
+        in_control_plane = host in self.control_plane
+        runs = {
+            "control_plane": in_control_plane,
+            # Without a group of its own, etcd runs on the control plane, as kubeadm has it.
+            "etcd": host in (self.members(["etcd"]) or self.control_plane),
+            "worker": not in_control_plane or host in self.members(_WORKERS),
+        }
+        return [role for role, is_run in runs.items() if is_run]
 
     def may_be_control_plane(self, host: str) -> bool:
         return not self.has(_CONTROL_PLANE) or host in self.control_plane

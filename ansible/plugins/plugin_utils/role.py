@@ -11,7 +11,7 @@ from ansible.errors import AnsibleError
 from . import cluster, findings, inventory
 from .layout import Layout
 from .runner import ModuleRunner
-from .values import Options, Result, Variables
+from .values import Options, Result, Variables, without
 
 
 class RoleAction(ModuleRunner):
@@ -31,30 +31,40 @@ class RoleAction(ModuleRunner):
     def host_options(self, variables: Variables | None = None, mode: str = "") -> Options:
         """Return the module's options for this host, or for the host whose variables these are."""
         rendered = self.rendered if variables is None else _Rendered(self, variables)
-        return inventory.module_options(rendered["inventory_hostname"], rendered, self.layout, mode)
+        return inventory.module_options(rendered["inventory_hostname"], rendered, self.layout, self.rendered_of, mode)
+
+    def rendered_of(self, host: str) -> Variables:
+        return _Rendered(self, self.variables_of(host))
+
+    def delegated_variables(self, host: str) -> Variables:
+        return {**self.variables["ansible_delegated_vars"][host], "inventory_hostname": host}
 
     def run_module(self, options: Options, *, check: bool = False, keep: bool = True, secret: bool = False) -> Result:
         return super().run_module(findings.without_role_codes(options), check=check, keep=keep, secret=secret)
 
-    def look(self, variables: Variables | None = None) -> cluster.Sighting:
-        """Look at the host at the other end of the connection. No error there fails the task."""
+    def ask(self, variables: Variables | None = None) -> tuple[str, Result]:
+        """Return the mode that the host at the other end of the connection asks for, and its result in check mode.
+
+        No error there fails the task: the result then has only a msg.
+        """
         host = str((variables or self.variables)["inventory_hostname"])
         # Outside k8s_cluster, what a host seems to ask for is only kubespray's default.
         left_out = "k8s_cluster" in self.layout.groups and self.layout.lacks_cluster_group(host)
         try:
             try:
                 options = self.host_options(variables, "auto" if left_out else "")
-                result = self.run_module(options, check=True)
+                # Managing the firewall takes the cluster's addresses, which are not known yet.
+                result = self.run_module(without(options, "manage_firewall"), check=True)
             finally:
                 self.remove_uploads()
         except AnsibleError as error:
-            return {"error": str(error).strip()}
-        return cluster.sight(result, inventory.requested_mode(options))
+            return "", {"msg": str(error).strip()}
+        return inventory.requested_mode(options), result
 
     def scope(self) -> cluster.Scope:
         """Return the cluster's hosts, those that the play leaves out included."""
         play = self.variables["ansible_play_hosts_all"]
-        hosts = self.layout.hosts
+        hosts = self.layout.hosts or self.layout.cluster_of(self.host)
         if hosts is None:
             hosts = self.hosts_without_limit() if self.variables.get("ansible_limit") else play
         return cluster.Scope.of(hosts, play, self.layout.control_plane)

@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import yaml
 
-from . import auto, cautions, cluster, findings, inventory, kubespray
+from . import auto, cautions, cluster, findings, inventory, kubespray, peers
 from .role import RoleAction
-from .values import Options, Result, items, resets, word, write_file
+from .values import Options, Result, flag, items, resets, without, word, write_file
 
 
-def survey(action: RoleAction, chooses_mode: bool) -> Result:
+def survey(action: RoleAction, chooses_mode: object) -> Result:
     """Say whether the role has work on this host, and what it must first find out about the others."""
-    if not action.layout.is_node(action.host):
-        return {"member": False, "auto": False}
-    return {"member": True, **(auto.survey(action) if chooses_mode else {"auto": False})}
+    if not is_member(action):
+        return {"member": False, "auto": False, "peers": False}
+    mode = auto.survey(action) if flag(chooses_mode) and action.layout.is_node(action.host) else {"auto": False}
+    return {"member": True, "peers": peers.are_wanted(action.host_options()), **mode}
+
+
+def is_member(action: RoleAction) -> bool:
+    """A host that runs only etcd needs nothing from us but its firewall."""
+    if action.layout.is_etcd_only(action.host):
+        return flag(inventory.own_options(action.rendered).get("manage_firewall"))
+    return action.layout.is_node(action.host)
 
 
 def apply(action: RoleAction) -> Result:
-    if not action.layout.is_node(action.host):
+    if not is_member(action):
         return {"changed": False, "msg": "The host is not in the cluster."}
     decision = (
         action.variables["kube_netprep_cluster"]["decision"] if auto.survey_of(action.variables).get("auto") else {}
@@ -32,25 +40,36 @@ def apply(action: RoleAction) -> Result:
 
 
 def preflight(action: RoleAction) -> Result:
-    result = run(action, preparing_options(action), check=True)
+    result = dry_run(action)
     if (obstacles := findings.obstacles(result)) and not result["failed"]:
         result.update(failed=True, msg="\n".join(["Not ready.", *map(findings.describe, obstacles)]))
     return {**result, "changed": False, "diff": []}
 
 
 def reset(action: RoleAction) -> Result:
-    return run(action, {**action.host_options(), "state": "absent"})
+    # The host's record says what to remove from the firewall, so the cluster's addresses are not needed.
+    return run(action, {**without(action.host_options(), "manage_firewall"), "state": "absent"})
 
 
-def preparing_options(action: RoleAction, mode: str = "") -> Options:
-    return {**action.host_options(mode=mode), "state": "present"}
+def dry_run(action: RoleAction, mode: str = "") -> Result:
+    """Return what preparing the host would do, in its own mode or in this one."""
+    options = action.host_options(mode=mode)
+    result = run(action, {**options, "state": "present"}, check=True)
+    picked = result.get("proxy_mode")
+    # Other options can follow the mode. A real run under auto knows it beforehand.
+    if inventory.requested_mode(options) == "auto" and picked in cluster.MODES:
+        settled = {**action.host_options(mode=picked), "kube_proxy_mode": "auto"}
+        if settled != {**options, "kube_proxy_mode": "auto"}:
+            return run(action, {**settled, "state": "present"}, check=True)
+    return result
 
 
 def run(action: RoleAction, options: Options, *, check: bool = False) -> Result:
     """Run the module with a host's options, and add what only the role can see."""
+    options, warnings = peers.with_nodes(action, options)
     result = action.run_module(_with_ipvs_modules(action, options), check=check)
     if "findings" in result and not resets(options):
-        findings.add(result, cautions.about(action.host, action.rendered, action.layout, options, result), options)
+        findings.add(result, [*warnings, *cautions.about(action, options, result)], options)
     return result
 
 

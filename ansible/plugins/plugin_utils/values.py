@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ansible.errors import AnsibleActionFail
+from ansible.errors import AnsibleActionFail, AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
 
 Options = dict[str, Any]
@@ -36,6 +36,23 @@ def items(value: object) -> list[Any]:
     if isinstance(value, (list, tuple)):
         return list(value)
     return [part.strip() for part in str(value).split(",")] if word(value) else []
+
+
+def if_known(variables: Variables, name: str) -> Any:
+    """Return a variable, or None if its template needs something that is not there, such as a fact."""
+    try:
+        return variables.get(name)
+    except AnsibleError:
+        return None
+
+
+def stacks(options: Options) -> list[int]:
+    """Return the IP versions that the cluster uses."""
+    return [4] * flag(options.get("ipv4_stack"), default=True) + [6] * flag(options.get("ipv6_stack"))
+
+
+def without(options: Options, name: str) -> Options:
+    return {key: value for key, value in options.items() if key != name}
 
 
 def resets(options: Options) -> bool:

@@ -16,5 +16,5 @@ for line in Path(sys.argv[1]).read_text().splitlines():
     host = json.loads(line)
     layout = Layout({**GROUPS, **{name: ["host"] for name in host["groups"]}})
     if layout.is_node("host"):
-        host["options"] = inventory.module_options("host", {**DEFAULTS, **host["vars"]}, layout)
+        host["options"] = inventory.module_options("host", {**DEFAULTS, **host["vars"]}, layout, None)
     print(json.dumps(host))

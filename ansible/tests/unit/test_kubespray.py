@@ -6,22 +6,26 @@ import yaml
 from ansible.errors import AnsibleActionFail
 from plugin_utils import inventory, kubespray
 from plugin_utils.layout import Layout
+from plugin_utils.values import without
 
 ROOT = Path(__file__).parents[3]
 GROUPS = {"k8s_cluster": [], "kube_control_plane": [], "kube_node": [], "etcd": []}
 
 
-def options(variables, group_names=("kube_control_plane",), mode=""):
-    return inventory.module_options(
-        "host", variables, Layout({**GROUPS, **{name: ["host"] for name in group_names}}), mode
-    )
+def all_options(variables, group_names=("kube_control_plane",), mode="", groups=GROUPS):
+    layout = Layout({**groups, **{name: ["host"] for name in group_names}})
+    return inventory.module_options("host", variables, layout, None, mode)
+
+
+def options(*args, **more):
+    return without(all_options(*args, **more), "node_roles")
 
 
 def test_the_variables_are_those_of_the_schema_and_the_argument_specs():
     schema = json.loads((ROOT / "schemas/options.json").read_text())
     assert set(kubespray.OPTIONS) == {name for name, rule in schema["properties"].items() if rule.get("x-kubespray")}
     specs = yaml.safe_load((ROOT / "ansible/roles/kube_netprep/meta/argument_specs.yml").read_text())
-    documented = specs["argument_specs"]["main"]["options"]
+    documented = specs["argument_specs"]["prepare"]["options"]
     assert {name for name in documented if not name.startswith("kube_netprep_")} == kubespray.VARIABLES
 
 
@@ -67,6 +71,7 @@ def test_kube_proxy_deployed_decides_over_the_other_switches(variables, may_lack
         ("canal", {"flannel_backend_type": "wireguard"}, ["wireguard"]),
         ("cilium", {"cilium_tunnel_mode": "disabled", "cilium_encryption_type": "wireguard"}, []),
         ("cilium", {"cilium_encryption_enabled": True, "cilium_encryption_type": "wireguard"}, ["vxlan", "wireguard"]),
+        ("cilium", {"cilium_encryption_enabled": True}, ["vxlan", "ipsec"]),
         ("kube-ovn", {"kube_ovn_tunnel_type": "vxlan"}, ["vxlan"]),
         ("flannel", {"flannel_backend_type": "vxlan", "kube_netprep_options": {"network_tunnels": []}}, []),
     ],
@@ -99,7 +104,7 @@ def test_kube_vip_runs_on_the_control_plane_if_there_is_one():
     variables = {"kube_vip_enabled": True, "kube_vip_lb_enable": True}
     assert options(variables) == variables
     assert options(variables, group_names=["kube_node"]) == {}
-    assert inventory.module_options("host", variables, Layout({"all": ["host"]})) == variables
+    assert inventory.module_options("host", variables, Layout({"all": ["host"]}), None) == variables
 
 
 @pytest.mark.parametrize(
@@ -117,3 +122,64 @@ def test_kube_vip_runs_on_the_control_plane_if_there_is_one():
 )
 def test_membership(groups, group_names, member):
     assert Layout({name: ["host"] * (name in group_names) for name in groups}).is_node("host") is member
+
+
+KUBESPRAY = {"kube_proxy_deployed": True}
+
+
+@pytest.mark.parametrize(
+    ("plugin", "mode", "variables", "dataplane"),
+    [
+        ("flannel", "nftables", KUBESPRAY, "nftables"),
+        ("flannel", "ipvs", KUBESPRAY, "iptables"),
+        ("flannel", "nftables", {"kube_config_dir": "/etc/kubernetes"}, "nftables"),
+        ("flannel", "nftables", {}, None),
+        ("calico", "nftables", KUBESPRAY, None),
+        ("calico", "ipvs", {"calico_nftable_mode": "Enabled"}, "nftables"),
+        ("calico", "nftables", {"calico_nftable_mode": "Disabled"}, "iptables"),
+        ("calico", "nftables", {"calico_nftable_mode": "Auto"}, "nftables"),
+        ("calico", "nftables", {"calico_nftable_mode": "Disabled", "calico_bpf_enabled": True}, None),
+        ("cilium", "nftables", {"calico_nftable_mode": "Enabled"}, None),
+    ],
+)
+def test_the_data_plane(plugin, mode, variables, dataplane):
+    assert options({"kube_network_plugin": plugin, **variables}, mode=mode).get("network_dataplane") == dataplane
+
+
+@pytest.mark.parametrize(
+    ("plugin", "variables", "port"),
+    [
+        ("calico", {}, 1),
+        ("flannel", {}, 2),
+        ("cilium", {}, None),
+        ("flannel", {"flannel_backend_type": "host-gw"}, None),
+    ],
+)
+def test_the_tunnels_port_is_that_of_the_plugin_in_use(plugin, variables, port):
+    ports = {"calico_vxlan_port": 1, "flannel_vxlan_port": 2}
+    assert options({"kube_network_plugin": plugin, **ports, **variables}).get("network_tunnel_port") == port
+
+
+@pytest.mark.parametrize(
+    ("groups", "group_names", "roles"),
+    [
+        ({"etcd": ["other"]}, ["kube_control_plane"], ["control_plane"]),
+        ({}, ["kube_control_plane"], ["control_plane", "etcd"]),
+        ({}, ["kube-master", "kube-node", "etcd"], ["control_plane", "etcd", "worker"]),
+        ({"kube_control_plane": ["other"]}, ["kube_node"], ["worker"]),
+        ({"kube_control_plane": ["other"]}, ["etcd"], ["etcd"]),
+        ({}, ["kube_node"], None),
+        ({}, ["k8s_cluster", "masters"], None),
+    ],
+)
+def test_roles(groups, group_names, roles):
+    assert all_options({}, group_names, groups=groups).get("node_roles") == roles
+
+
+def test_addresses():
+    both = {"ip": " 192.0.2.1", "ip6": "2001:DB8::1"}
+    assert options(both)["node_address"] == ["192.0.2.1"]
+    assert options({**both, "ipv6_stack": "yes"})["node_address"] == ["192.0.2.1", "2001:db8::1"]
+    assert "node_address" not in options({"ip": "dhcp"})
+    with pytest.raises(AnsibleActionFail, match="value of ip must be an IP address, got: dhcp"):
+        options({"ip": "dhcp", "kube_netprep_options": {"manage_firewall": True}})

@@ -1,4 +1,15 @@
 ---
+# A host whose variables are broken must still reach the report.
+- name: Consult the cluster, if the firewall is managed  # noqa: ignore-errors
+  ignore_errors: true
+  block:
+    - name: Include the tasks for that
+      ansible.builtin.include_tasks: cluster.yml
+      vars:
+        kube_netprep_chooses_mode: false
+      when: kube_netprep_may_need_peers
+      register: kube_netprep_surveyed
+
 - name: Examine the host
   kube_netprep_role:
     step: examine

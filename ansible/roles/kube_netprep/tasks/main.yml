@@ -1,7 +1,7 @@
 ---
 - name: Consult the cluster, unless the host's own variables settle everything
   ansible.builtin.include_tasks: cluster.yml
-  when: kube_netprep_mode_is_open or kube_netprep_may_be_outside
+  when: kube_netprep_mode_is_open or kube_netprep_may_be_outside or kube_netprep_may_need_peers
   register: kube_netprep_surveyed
 
 # The plugin has its short name throughout, which also resolves in a plain checkout.

@@ -8,3 +8,6 @@ kube_netprep_node_groups: [k8s_cluster, kube_control_plane, kube_node, calico_rr
 kube_netprep_may_be_outside: >-
   {{ kube_netprep_node_groups | select('in', groups) | list | length > 0
      and kube_netprep_node_groups | select('in', group_names) | list | length == 0 }}
+
+kube_netprep_may_need_peers: >-
+  {{ kube_netprep_options.manage_firewall | default(false) | string | trim | lower not in ['', 'none', 'false', 'no'] }}

@@ -137,6 +137,10 @@ func collection(t *testing.T, root string) (lines []string) {
 		Specs map[string]struct{ Options map[string]any } `yaml:"argument_specs"`
 	}
 	require.NoError(t, yaml.Unmarshal([]byte(read(t, role, "meta/argument_specs.yml")), &meta))
+	// main is documented under the name prepare, which imports it.
+	if prepare, found := meta.Specs["prepare"]; found {
+		meta.Specs["main"] = prepare
+	}
 	for entry, spec := range meta.Specs {
 		require.FileExists(t, filepath.Join(role, "tasks", entry+".yml"))
 		lines = append(lines, "role entry point "+entry)

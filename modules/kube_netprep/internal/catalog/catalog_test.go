@@ -65,7 +65,7 @@ func TestNoOtherPackageNamesAPlugin(t *testing.T) {
 	pluginName := regexp.MustCompile("(?i)" + strings.Join(patterns, "|"))
 	read := 0
 	require.NoError(t, filepath.WalkDir("../..", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && (entry.Name() == "catalog" || entry.Name() == "generate" || strings.HasSuffix(entry.Name(), "test")) {
+		if err == nil && entry.IsDir() && (entry.Name() == "catalog" || strings.HasSuffix(entry.Name(), "test")) {
 			return fs.SkipDir
 		}
 		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {

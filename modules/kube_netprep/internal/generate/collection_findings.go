@@ -17,9 +17,14 @@ var collectionFindings = []struct {
 			{"cluster_group_missing", "Warning", "The inventory has kubespray's groups, but the host is not in `k8s_cluster`. " +
 				"Its variables in `group_vars/k8s_cluster` were not read, so the host may have been prepared for the defaults.",
 				"Import `kube_netprep.node.groups` before the play, or list the groups under `[k8s_cluster:children]`."},
-			{"mode_disagreement", "Warning", "`kube_netprep_options` asks for one kube-proxy mode and the variable " +
-				"`kube_proxy_mode` names another. The host is prepared for the first, and the installer will use the second.",
-				"Set the mode in `kube_proxy_mode` alone."},
+			{"mode_disagreement", "Warning", "The host is prepared for one kube-proxy mode, and the installer will start another. " +
+				"kubespray reads only the variable `kube_proxy_mode`, and k3s and RKE2 only `kube-proxy-arg`.",
+				"Set the mode only where the installer reads it."},
+			{"node_not_admitted", "Warning that blocks", "With `manage_firewall`, a node outside the play does not admit this host yet. " +
+				"It happens when a new node is prepared with `--limit`.", "Prepare the whole cluster, without `--limit`."},
+			{"peer_not_seen", "Warning", "With `manage_firewall`, a node has no address in the inventory and could not be asked for one. " +
+				"The firewall keeps every node that it admitted before.",
+				"Run again when the node answers, or give it the inventory variable `ip`."},
 			{"reserved_ports_dropped", "Warning", "The host reserves ports beside the NodePort range. " +
 				"kubespray replaces the live list with that range on every run.",
 				"List the ports in `additional_sysctl`, and run `kube_netprep.node.kubespray` after kubespray as well as before it."},

@@ -99,7 +99,7 @@ func TestAnsibleReadsWhatIsGenerated(t *testing.T) {
 - hosts: all
   gather_facts: false
   vars: {kube_proxy_mode: " IPVS", kube_vip_address: null, ipv6_stack: "", additional_sysctl: {a.b: 1}, cilium_kube_proxy_replacement: strict}
-  roles: [kube_netprep]`)
+  tasks: [import_role: {name: kube_netprep, tasks_from: prepare}]`)
 			assert.Contains(t, w.run(t, "ansible-playbook", "--connection=local", "--inventory=nowhere,", "play.yml"), "ok=1 ")
 		})
 	}

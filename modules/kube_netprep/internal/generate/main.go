@@ -48,10 +48,14 @@ func outputs() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	specs, err := argumentSpecs(options)
+	if err != nil {
+		return nil, err
+	}
 	return map[string]string{
 		"ansible/library/kube_netprep.yml":                   moduleDoc("kube_netprep", options, result),
 		"ansible/plugins/modules/kube_netprep.yml":           moduleDoc(collectionModule, options, result),
-		"ansible/roles/kube_netprep/meta/argument_specs.yml": argumentSpecs(options),
+		"ansible/roles/kube_netprep/meta/argument_specs.yml": specs,
 		"docs/options.md":                                    optionsPage(options, result),
 		"docs/findings.md":                                   findingsPage(),
 		"docs/requirements.md":                               requirementsPage(),

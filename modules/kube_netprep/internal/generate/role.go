@@ -1,15 +1,22 @@
 package main
 
-import "kube_netprep/modules/kube_netprep/internal/spec"
+import (
+	_ "embed"
+
+	"go.yaml.in/yaml/v3"
+
+	"kube_netprep/modules/kube_netprep/internal/spec"
+)
 
 // entryPoints are the role's task files that a play may name. The first defines the variables that others share.
+// main is documented as prepare: Ansible adds a validation task for an entry point that is listed, and here it could check nothing.
 var entryPoints = []struct{ name, summary, description string }{
-	{"main", summary, "Runs the module with the options that kubespray's variables and `kube_netprep_options` give, " +
+	{"prepare", summary, "This is what the role does when no entry point is named. It runs the module with the options that kubespray's variables and `kube_netprep_options` give, " +
 		"and sets the facts `kube_netprep_result` and `ipvs_required`."},
 	{"preflight", "Find out what a host needs and change nothing", "Fails when a finding keeps the host from being ready. " +
-		"Takes the same variables as `main`."},
-	{"reset", "Undo the preparation of a host", "Runs the module with `state=absent`. Takes the same variables as `main`."},
-	{"audit", "Report on every host and change nothing", "Reads the variables of `main` too, but does not validate " +
+		"Takes the same variables as `prepare`."},
+	{"reset", "Undo the preparation of a host", "Runs the module with `state=absent`. Takes the same variables as `prepare`."},
+	{"audit", "Report on every host and change nothing", "Reads the variables of `prepare` too, but does not validate " +
 		"them first, so that one host's bad value cannot stop the report."},
 }
 
@@ -23,27 +30,18 @@ var auditVariables = []struct {
 	{"kube_netprep_audit_fail", "bool", "After the report, fail if any host is unreachable, blocked or has drifted.", true},
 }
 
-// kubesprayVariables are read by the role, and are not options of the module.
-var kubesprayVariables = [][2]string{
-	{"kube_proxy_deployed", "Whether the cluster has kube-proxy. When it is defined, it decides over `kube_proxy_remove`."},
-	{"kube_proxy_ipvs_modules", "More kernel modules to load in ipvs mode."},
-	{"kube_pods_subnet_ipv6", "The IPv6 pod network."},
-	{"kube_service_addresses_ipv6", "The IPv6 Service network."},
-	{"enable_dual_stack_networks", "The older way to turn `ipv6_stack` on."},
-	{"calico_vxlan_mode", "Any value but `Never` asks for the vxlan tunnel with Calico."},
-	{"calico_vxlan_mode_ipv6", "The same for IPv6."},
-	{"calico_ipip_mode", "Any value but `Never` asks for the ipip tunnel with Calico."},
-	{"calico_wireguard_enabled", "Asks for the wireguard tunnel with Calico."},
-	{"flannel_backend_type", "Gives flannel's tunnel."},
-	{"cilium_tunnel_mode", "Gives Cilium's tunnel."},
-	{"cilium_encryption_enabled", "With `cilium_encryption_type` set to `wireguard`, asks for that tunnel with Cilium."},
-	{"cilium_encryption_type", "The kind of Cilium's encryption."},
-	{"kube_ovn_tunnel_type", "Gives kube-ovn's tunnel."},
-}
+type roleVariable struct{ Name, Description string }
+
+//go:embed role_variables.yml
+var roleVariables []byte
 
 // argumentSpecs leaves types and choices to the module: Ansible's validator would refuse values that the module takes,
 // such as null or another letter case, and kubespray's values for a plugin that is not in use.
-func argumentSpecs(options *spec.Schema) string {
+func argumentSpecs(options *spec.Schema) (string, error) {
+	var others []roleVariable
+	if err := yaml.Unmarshal(roleVariables, &others); err != nil {
+		return "", err
+	}
 	file := newYAML()
 	specs := file.open("argument_specs")
 	for i, point := range entryPoints {
@@ -54,17 +52,17 @@ func argumentSpecs(options *spec.Schema) string {
 		switch {
 		case i == 0:
 			entry.line("options: &variables")
-			writeVariables(entry.inner(), options)
+			writeVariables(entry.inner(), options, others)
 		case point.name == "audit":
 			writeAuditVariables(entry.open("options"))
 		default:
 			entry.line("options: *variables")
 		}
 	}
-	return file.out.String()
+	return file.out.String(), nil
 }
 
-func writeVariables(w yamlWriter, options *spec.Schema) {
+func writeVariables(w yamlWriter, options *spec.Schema, others []roleVariable) {
 	own := w.open("kube_netprep_options")
 	own.prose("description", "Any options of the `kube_netprep` module. They override the variables below, "+
 		"and are the only way to give an option that kubespray does not have.")
@@ -84,8 +82,8 @@ func writeVariables(w yamlWriter, options *spec.Schema) {
 			variable(option.Name, meaningOf(option), "Type: "+typeOf(option)+". Default: "+defaultOf(option)+".")
 		}
 	}
-	for _, row := range kubesprayVariables {
-		variable(row[0], row[1])
+	for _, other := range others {
+		variable(other.Name, other.Description)
 	}
 }
 

@@ -1,0 +1,78 @@
+package tests_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+// judgement is what a result says of the cluster that the host was prepared for.
+type judgement struct {
+	ProxyMode string `json:"proxy_mode"`
+	Judged    struct {
+		KubeVersion       string `json:"kube_version"`
+		Installer, Plugin string
+		Assumed           []string
+	}
+	Flows      []struct{ Protocol, Ports, From string }
+	Invocation struct {
+		Args map[string]any `json:"module_args"`
+	}
+}
+
+func (o outcome) judgement(host string) (j judgement) {
+	o.t.Helper()
+	o.decode(prepareTask, host, &j)
+	return j
+}
+
+// portsFromNodes lists the flows that other nodes must be able to send.
+func (j judgement) portsFromNodes() (ports []string) {
+	for _, flow := range j.Flows {
+		if flow.From == "nodes" {
+			ports = append(ports, flow.Ports+"/"+flow.Protocol)
+		}
+	}
+	return ports
+}
+
+func TestTheInventoriesOfK3sAndRKE2AreReadAsTheyAre(t *testing.T) {
+	t.Parallel()
+	hosts := installed(t, newest, node(t, "node1"), node(t, "node2"))
+	for i, want := range []struct {
+		installer, version, plugin, mode, pods, services string
+		serverRoles                                      []any
+		everyNode, serverAlso                            []string
+	}{
+		{
+			"k3s", "1.33", "flannel", "nftables", "10.52.0.0/16", "10.53.0.0/16", []any{"control_plane", "worker"},
+			[]string{"10250/tcp", "8472/udp"}, []string{"6443/tcp"},
+		},
+		{
+			"rke2", "1.34", "calico", "iptables", "10.62.0.0/16", "10.63.0.0/16", []any{"control_plane", "etcd", "worker"},
+			[]string{"10250/tcp", "4789/udp", "5473/tcp"}, []string{"6443/tcp", "9345/tcp", "2379-2380/tcp", "2381/tcp"},
+		},
+	} {
+		t.Run(want.installer, func(t *testing.T) {
+			c := hosts.in(t)
+			inventory := c.write(filepath.Join(t.TempDir(), "inventory.yml"), examples(t, "docs/k3s.md", "yaml")[i])
+			o := c.playbook("kube_netprep.node.prepare", "-i", inventory, "--check").succeeded()
+
+			server, agent := o.judgement("node1"), o.judgement("node2")
+			for _, j := range []judgement{server, agent} {
+				assert.Equal(t, []string{want.installer, want.version, want.plugin, want.mode},
+					[]string{j.Judged.Installer, j.Judged.KubeVersion, j.Judged.Plugin, j.ProxyMode})
+				assert.NotContains(t, j.Judged.Assumed, "plugin")
+				assert.Contains(t, fmt.Sprint(j.Invocation.Args["kube_pods_subnet"]), want.pods)
+				assert.Contains(t, fmt.Sprint(j.Invocation.Args["kube_service_addresses"]), want.services)
+			}
+			assert.ElementsMatch(t, want.serverRoles, server.Invocation.Args["node_roles"])
+			assert.Equal(t, []any{"worker"}, agent.Invocation.Args["node_roles"])
+			assert.ElementsMatch(t, want.everyNode, agent.portsFromNodes())
+			assert.ElementsMatch(t, append(want.everyNode, want.serverAlso...), server.portsFromNodes())
+			assert.Empty(t, o.result(prepareTask, "node1").Codes("warning"))
+		})
+	}
+}
