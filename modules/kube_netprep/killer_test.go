@@ -136,13 +136,14 @@ func (p tracee) describe(number uint64, args [6]uint64) string {
 	return ""
 }
 
-// netlinkChange takes every message but a dump for a change.
+// netlinkChange takes every message for a change, but a dump and a question about an interface or a route.
 func (p tracee) netlinkChange(message uint64) string {
 	header := p.memory(message, unix.SizeofNlMsghdr)
-	if binary.NativeEndian.Uint16(header[6:])&unix.NLM_F_DUMP == unix.NLM_F_DUMP {
+	kind := binary.NativeEndian.Uint16(header[4:])
+	if binary.NativeEndian.Uint16(header[6:])&unix.NLM_F_DUMP == unix.NLM_F_DUMP || kind == unix.RTM_GETLINK || kind == unix.RTM_GETROUTE {
 		return ""
 	}
-	return fmt.Sprintf("send netlink message %#x", binary.NativeEndian.Uint16(header[4:]))
+	return fmt.Sprintf("send netlink message %#x", kind)
 }
 
 func (p tracee) link(name string) string {

@@ -179,25 +179,6 @@ func TestRulesInBothBackEndsAreAWarning(t *testing.T) {
 	assert.Equal(t, []string{"iptables_backends_mixed"}, h.MustApply(nil).Codes("warning"))
 }
 
-func TestAForwardDropPolicyIsAWarningUntilItsFixIsRun(t *testing.T) {
-	for name, script := range map[string]string{
-		"nft":    "iptables-nft -P FORWARD DROP",
-		"legacy": "iptables-legacy -P FORWARD DROP",
-		"native": "nft 'add table inet wall; add chain inet wall through { type filter hook forward priority 0; policy drop; }'",
-	} {
-		t.Run(name, func(t *testing.T) {
-			h := objectsNode(t, script)
-			before := h.Sh(netfiltertest.Snapshot)
-			blocks := h.MustApply(nil).Finding("firewall_blocks")
-			require.Equal(t, "warning", blocks.Severity)
-			assert.Equal(t, before, h.Sh(netfiltertest.Snapshot))
-			_, command, _ := strings.Cut(blocks.Fix, "run: ")
-			h.Sh(command)
-			assert.Empty(t, h.MustApply(nil).Warnings)
-		})
-	}
-}
-
 func TestLookingAndThePacketTestLeaveNoTrace(t *testing.T) {
 	const traces = netfiltertest.Snapshot + "\nnft list ruleset; ip -o link; cat /proc/net/ip_tables_names /proc/net/ip6_tables_names /proc/net/nf_conntrack"
 	for _, backend := range netfiltertest.Backends {

@@ -393,8 +393,9 @@ DOCUMENTATION:
     verify:
       description:
         - >-
-          When to send a test connection through a throwaway network namespace. C(on_change) tests whenever no pass is
-          recorded for these needs and this kernel release. Check mode never tests.
+          When to send test connections, through a throwaway network namespace and then through the host's own
+          firewall and routes. C(on_change) tests whenever no pass is recorded for these needs, this kernel release
+          and these rules and routes. Check mode never tests.
       type: str
       default: on_change
       choices:
@@ -448,6 +449,12 @@ DOCUMENTATION:
         - node_in_use
         - removal_failed
         - state_unreadable
+        - node_address_missing
+        - service_route_missing
+        - pod_route_captured
+        - iptables_incompatible
+        - host_path_failed
+        - host_path_untested
         - write_failed
         - verify_failed
         - verify_skipped

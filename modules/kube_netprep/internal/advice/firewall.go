@@ -50,33 +50,7 @@ func firewalls(h host) (findings []node.Finding) {
 	if neighbours.UFW != nil {
 		findings = append(findings, h.firewallFinding("ufw", h.closedIn(neighbours.UFW), ufwCommands)...)
 	}
-	var chains []node.Object
-	var commands []string
-	for _, chain := range h.facts.Netfilter.ForwardDrop {
-		ofUFW := neighbours.UFW != nil && chain.Family != "inet" && chain.Table == "filter" && chain.Name == "FORWARD"
-		inUse := chain.Family == "inet" || chain.Family == "ip" && h.Options.IPv4 || chain.Family == "ip6" && h.Options.IPv6
-		if inUse && !ofUFW {
-			chains, commands = append(chains, chain), append(commands, acceptCommand(chain))
-		}
-	}
-	if len(chains) > 0 {
-		findings = append(findings, finding.New(node.FirewallBlocks, chains[0].String(),
-			"the policy of "+words.AFew(chains)+" is drop, so pod traffic is forwarded only where a rule accepts it; Docker sets this when it starts.",
-			"accept traffic from and to the pod subnets there and waive this finding; or change the policy where it is set at boot, and run: "+
-				strings.Join(commands, "; ")))
-	}
 	return findings
-}
-
-func acceptCommand(chain node.Object) string {
-	if chain.Name != "FORWARD" || chain.Family == "inet" {
-		return fmt.Sprintf("nft chain %s '{ policy accept; }'", chain)
-	}
-	program := chain.Family + "tables"
-	if chain.Legacy {
-		program += "-legacy"
-	}
-	return program + " -t " + chain.Table + " -P FORWARD ACCEPT"
 }
 
 func (h host) firewallFinding(name string, c closed, commands func(closed) []string) (findings []node.Finding) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
@@ -28,5 +29,5 @@ func kubeletPort(h host) []node.Finding {
 	if h.Installer.IsKubeadm() {
 		message += "; kubeadm's Port-10250 check will fail"
 	}
-	return one(node.PortInUse, "10250", message+".", fix)
+	return []node.Finding{finding.New(node.PortInUse, "10250", message+".", fix).Blocking()}
 }

@@ -3,6 +3,7 @@ package advice
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/finding"
@@ -45,6 +46,8 @@ func (h host) hostNetworkIn(subnet netip.Prefix) (node.Route, bool) {
 	for _, route := range h.facts.Network.Routes {
 		// A wider route through a gateway is only a summary, and on a node in use a narrower one leads to another node's pods.
 		harmless := route.Gateway && (route.Destination.Bits() < subnet.Bits() || h.InUse)
+		// A host without a default route needs just such a route for the Service network.
+		harmless = harmless || !route.Gateway && route.Destination == subnet && slices.Contains(h.Options.ServiceSubnets, subnet)
 		if route.Destination.Overlaps(subnet) && !harmless && !madeByCluster(route.Link, route.Destination) {
 			return route, true
 		}

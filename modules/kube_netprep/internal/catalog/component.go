@@ -58,6 +58,8 @@ type Component struct {
 	TunnelPorts map[string]string
 	// TunnelInterfaces holds the patterns of the names that it gives its tunnels.
 	TunnelInterfaces []string
+	// VXLANID is the usual id of its VXLAN interface. It is 0 when that takes every id, and so shares its port with none.
+	VXLANID uint32
 	// Chains are the rows of the CNI plugins that it runs after itself.
 	Chains []Component
 	Pods   Pods
@@ -145,6 +147,10 @@ type Pods struct {
 	OnHostNetwork bool
 	// Forward is the accept that the plugin adds to the FORWARD chain of iptables' own filter table.
 	Forward Opening
+	// AdmitsTunnel says that it also accepts its tunnel in the INPUT chain of that table.
+	AdmitsTunnel bool
+	// Switched says that eBPF programs or a virtual switch carry packets between pods, and not the host's routing.
+	Switched bool
 }
 
 // Opening is where in a chain a plugin puts the rule that accepts its traffic.

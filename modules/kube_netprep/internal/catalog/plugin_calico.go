@@ -17,15 +17,17 @@ var felixOptional = []Optional{
 var (
 	calicoTunnelInterfaces = names("tunl* vxlan.calico vxlan-v6.calico wireguard.cali wg-v6.cali")
 	calicoInterfaces       = append(names("cali*"), calicoTunnelInterfaces...)
-	calicoPods             = Pods{Interface: "cali", SingleAddress: true, Forward: Appended}
+	calicoPods             = Pods{Interface: "cali", SingleAddress: true, Forward: Appended, AdmitsTunnel: true}
 )
+
+const calicoVXLANID = 4096
 
 var calico = []Component{
 	{
 		Name: "calico", Variant: "iptables", Dataplane: "iptables", Evidence: Measured,
 		Why:     "Routes pod traffic and enforces policy with iptables and ipsets, whatever kube-proxy's mode.",
 		Modules: felixModules, Optional: felixOptional, IPv6Modules: names("ip6t_rpfilter"), IPTables: allTables, Tools: names("ipset"),
-		Tunnel: VXLAN, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
+		Tunnel: VXLAN, VXLANID: calicoVXLANID, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
 		Chains: []Component{portmap, bandwidth}, Pods: calicoPods,
 	},
 	{
@@ -34,7 +36,7 @@ var calico = []Component{
 		Kernel:      KernelMinimum{Version: node.Version{5, 13}},
 		Modules:     slices.Concat(conntrackModules, names("nf_tables nft_chain_nat nft_ct nft_fib_ipv4 nft_masq nft_nat veth")),
 		IPv6Modules: names("nft_fib_ipv6"),
-		Tunnel:      VXLAN, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
+		Tunnel:      VXLAN, VXLANID: calicoVXLANID, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
 		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true},
 	},
 	{
@@ -43,7 +45,7 @@ var calico = []Component{
 		Kernel:  KernelMinimum{Version: node.Version{5, 10}, EnterpriseLinux: node.Version{8, 4}},
 		Modules: slices.Concat(felixModules, names("sch_ingress cls_bpf")), IPv6Modules: names("ip6t_rpfilter"), IPTables: allTables, Tools: names("ipset"),
 		Tunnel: VXLAN, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
-		Chains: []Component{portmap, bandwidth}, Pods: calicoPods,
+		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, Forward: Appended, AdmitsTunnel: true, Switched: true},
 	},
 }
 

@@ -7,6 +7,6 @@ var canal = []Component{{
 	Why:     "Calico's policy over flannel's network.",
 	Modules: slices.Concat(felixModules, flannelModules), Optional: felixOptional, IPv6Modules: names("ip6t_rpfilter"),
 	IPTables: allTables, Tools: names("ipset"), Bridge: BridgeRequired,
-	Tunnel: VXLAN, TunnelPorts: flannelPorts, TunnelInterfaces: names("flannel*"), Interfaces: names("cali* flannel*"),
-	Chains: []Component{portmap, bandwidth}, Pods: calicoPods,
+	Tunnel: VXLAN, VXLANID: 1, TunnelPorts: flannelPorts, TunnelInterfaces: names("flannel*"), Interfaces: names("cali* flannel*"),
+	Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, Forward: Appended},
 }}

@@ -10,14 +10,14 @@ var flannel = []Component{
 		Name: "flannel", Variant: "iptables", Dataplane: "iptables", Evidence: Measured,
 		Why:     "Puts pods on a bridge and masquerades with iptables. From 0.26 it exits without br_netfilter.",
 		Modules: flannelModules, IPTables: names("filter nat"), Bridge: BridgeRequired,
-		Tunnel: VXLAN, TunnelPorts: flannelPorts, TunnelInterfaces: names("flannel*"), Interfaces: names("flannel*"),
+		Tunnel: VXLAN, VXLANID: 1, TunnelPorts: flannelPorts, TunnelInterfaces: names("flannel*"), Interfaces: names("flannel*"),
 		Chains: []Component{portmap}, Pods: Pods{Interface: "cni0", Bridged: true, Forward: Appended},
 	},
 	{
 		Name: "flannel", Variant: "nftables", Dataplane: "nftables", Evidence: Measured,
 		Why:     "Puts pods on a bridge and masquerades with nftables. Replies from a Service still need br_netfilter.",
 		Modules: names("nf_tables nft_chain_nat nft_masq bridge veth"), Bridge: BridgeRequired,
-		Tunnel: VXLAN, TunnelPorts: flannelPorts, TunnelInterfaces: names("flannel*"), Interfaces: names("flannel*"),
+		Tunnel: VXLAN, VXLANID: 1, TunnelPorts: flannelPorts, TunnelInterfaces: names("flannel*"), Interfaces: names("flannel*"),
 		Chains: []Component{portmap}, Pods: Pods{Interface: "cni0", Bridged: true},
 	},
 }

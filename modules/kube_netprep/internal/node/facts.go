@@ -39,6 +39,11 @@ type Facts struct {
 	Neighbours Neighbours
 	Netfilter  Netfilter
 
+	// These depend on the needs. Listeners hold ports that the cluster will serve on.
+	Listeners   []Listener
+	NativeRules []NativeRule
+	HostPath    HostPath
+
 	// Sysctls holds, by canonical name, those of the keys asked about that exist now.
 	Sysctls map[string]LiveSysctl
 	// SysctlConfig is the other boot files.

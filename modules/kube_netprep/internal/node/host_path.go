@@ -25,8 +25,9 @@ type PathStack struct {
 	StandIn bool
 	// Node is the node's address. Without one, only the way from pod to pod is tested.
 	Node netip.Addr
-	// Peer is the address of another node, if one is known.
-	Peer netip.Addr
+	// Peers is another node or a network of them, and Uplink the interface by which they arrive, where those are known.
+	Peers  netip.Prefix
+	Uplink string
 }
 
 // Leg is a connection that the test makes.

@@ -26,9 +26,12 @@ func (h *host) probe(done result.Run) result.Run {
 	var findings []node.Finding
 	record.KernelTest, findings, done.Verified = h.testKernel(done)
 	done.Findings = append(done.Findings, findings...)
+	if len(findings) == 0 {
+		record.HostPathTest = h.testHostPath(&done)
+	}
 
 	// A pass that cannot be recorded only means that the next run tests again. A failure must not leave the old pass standing.
-	if !reflect.DeepEqual(record, p.Facts.Record) && state.Write(record) != nil && len(done.Findings) > 0 {
+	if !reflect.DeepEqual(record, p.Facts.Record) && state.Write(record) != nil && (len(findings) > 0 || record.HostPathTest.FailedStep != "") {
 		state.Distrust()
 	}
 	return done

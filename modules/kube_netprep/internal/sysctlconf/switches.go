@@ -95,3 +95,6 @@ func SplitLinkKey(name string) (prefix, link, setting string, isOfLink bool) {
 	}
 	return strings.Join(parts[:3], "."), strings.ReplaceAll(strings.Join(parts[3:last], "."), "/", "."), parts[last], true
 }
+
+// ARPIgnore holds the keys that every new network namespace copies from the host. The higher value counts.
+var ARPIgnore = []string{"net.ipv4.conf.all.arp_ignore", "net.ipv4.conf.default.arp_ignore"}

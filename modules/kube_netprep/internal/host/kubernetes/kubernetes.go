@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/process"
 	"kube_netprep/modules/kube_netprep/internal/node"
@@ -51,11 +52,12 @@ func Observe(processes []node.Process) node.Kubernetes {
 
 // movedMetrics returns the other addresses that kube-proxy itself listens on, the likeliest first.
 func movedMetrics(r hostfs.Root, processes []node.Process) []netip.AddrPort {
+	// owned is false for the sockets of a program that has kube-proxy among many other servers.
 	owned := map[string]bool{}
 	for _, p := range processes {
-		if p.Name == kubeProxy {
+		if p.Name == kubeProxy || catalog.EmbedsProxy(p.Name) {
 			for inode := range process.Sockets(r, p.PID) {
-				owned[inode] = true
+				owned[inode] = p.Name == kubeProxy
 			}
 		}
 	}
@@ -64,7 +66,8 @@ func movedMetrics(r hostfs.Root, processes []node.Process) []netip.AddrPort {
 	}
 	var addresses []netip.AddrPort
 	for socket := range process.Listeners(r) {
-		if address := reachable(socket.Address); owned[socket.Inode] && address != usualMetrics {
+		anyPort, ours := owned[socket.Inode]
+		if address := reachable(socket.Address); ours && (anyPort || address.Port() == metricsPort) && address != usualMetrics {
 			addresses = append(addresses, address)
 		}
 	}

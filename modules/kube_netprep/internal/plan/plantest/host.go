@@ -3,6 +3,7 @@ package plantest
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -64,10 +65,13 @@ func Host(traits ...Trait) *node.Facts {
 		System:   node.System{Privileged: true, Distro: node.Distro{ID: "debian", VersionID: "13"}},
 		Kernels:  node.Kernels{Current: Kernel("6.12.48+deb13-amd64"), Modprobe: true},
 		Packages: node.Packages{Manager: "apt", InstallCommand: "apt-get install", Tools: map[string]bool{}},
-		Network:  node.Network{Links: []node.Link{{Name: "eth0", Type: "device"}}},
-		Sysctls:  map[string]node.LiveSysctl{},
-		Files:    map[string]node.File{},
-		Record:   node.Record{Version: node.RecordVersion},
+		Network: node.Network{Links: []node.Link{{Name: "eth0", Type: "device"}}, Routing: node.Routing{Routes: []node.TableRoute{
+			{Table: node.MainTable, Destination: netip.MustParsePrefix("0.0.0.0/0"), Kind: node.Unicast, Link: "eth0"},
+			{Table: node.MainTable, Destination: netip.MustParsePrefix("::/0"), Kind: node.Unicast, Link: "eth0"},
+		}}},
+		Sysctls: map[string]node.LiveSysctl{},
+		Files:   map[string]node.File{},
+		Record:  node.Record{Version: node.RecordVersion},
 	}
 	for _, name := range []string{sysctlconf.ForwardIPv4, sysctlconf.ForwardIPv6, sysctlconf.ForwardIPv6Default} {
 		Sysctl(name, "0")(facts)

@@ -125,8 +125,7 @@ func rehearse(test node.HostPathTest, tables ruleset.Copy) (*node.Loss, error) {
 		return nil, err
 	}
 	// A rule may name one of the host's interfaces by its index, which no pod's must have here.
-	const unusedIndex = 1 << 30
-	pods, err := attach(test, unusedIndex)
+	pods, err := attach(test, newInterface)
 	defer pods.remove()
 	if err != nil {
 		return nil, err

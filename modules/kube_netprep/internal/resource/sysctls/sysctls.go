@@ -82,7 +82,7 @@ func (p planner) needed() ([]Sysctl, []node.Finding) {
 
 // Names lists the keys that a plan may ask about, given the host's interfaces.
 func Names(opts node.Options, network node.Network) []string {
-	names := slices.Concat(BridgeKeys, []string{sysctlconf.ForwardIPv4Default, sysctlconf.ReservedPorts, sysctlconf.EphemeralPorts})
+	names := slices.Concat(BridgeKeys, sysctlconf.ARPIgnore, []string{sysctlconf.ForwardIPv4Default, sysctlconf.ReservedPorts, sysctlconf.EphemeralPorts})
 	for _, row := range catalog.Rows() {
 		names = append(names, row.Sysctls...)
 	}

@@ -10,11 +10,12 @@ import (
 type Opening struct {
 	Protocol uint8
 	IPv6     bool
-	// An address that is not valid is not known.
-	From netip.Addr
+	// From is a network that holds the source. An address that is not valid is not known.
+	From netip.Prefix
 	To   netip.AddrPort
 	// In and Out are the names of its interfaces. An empty one is not known.
 	In, Out string
+	InIndex uint32
 }
 
 // mostRulesForeseen bounds the work on a node whose chains hold every Service.

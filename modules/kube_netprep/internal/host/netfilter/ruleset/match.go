@@ -3,6 +3,7 @@ package ruleset
 import (
 	"bytes"
 	"encoding/binary"
+	"net"
 	"slices"
 	"strings"
 
@@ -41,39 +42,39 @@ const stateNew = 1 << 3
 // matches understands interface names, addresses, protocols, ports and connection states. All else is maybe.
 func (w *walk) matches(r Rule) answer {
 	all, packet := yes, w.packet
-	// The tools load one value, and test it at once. It is nil when it is not known.
-	var value []byte
+	// The tools load one value, and test it at once.
+	var value register
 	for _, expression := range r.expressions.All() {
 		data := expression.Get(unix.NFTA_EXPR_DATA)
 		switch expression.Get(unix.NFTA_EXPR_NAME).Text() {
 		case "meta":
-			value = packet.meta(data.Get(unix.NFTA_META_KEY).Number())
+			value = register{bytes: packet.meta(data.Get(unix.NFTA_META_KEY).Number())}
 		case "payload":
 			value = packet.field(data.Get(unix.NFTA_PAYLOAD_BASE).Number(), data.Get(unix.NFTA_PAYLOAD_OFFSET).Number(), data.Get(unix.NFTA_PAYLOAD_LEN).Number())
 		case "ct":
-			if value = nil; data.Get(unix.NFTA_CT_KEY).Number() == unix.NFT_CT_STATE {
-				value = binary.NativeEndian.AppendUint32(nil, stateNew)
+			if value = (register{}); data.Get(unix.NFTA_CT_KEY).Number() == unix.NFT_CT_STATE {
+				value.bytes = binary.NativeEndian.AppendUint32(nil, stateNew)
 			}
 		case "bitwise":
-			value = masked(value, data.Get(unix.NFTA_BITWISE_MASK).Get(unix.NFTA_DATA_VALUE), data.Get(unix.NFTA_BITWISE_XOR).Get(unix.NFTA_DATA_VALUE))
+			value = value.masked(data.Get(unix.NFTA_BITWISE_MASK).Get(unix.NFTA_DATA_VALUE), data.Get(unix.NFTA_BITWISE_XOR).Get(unix.NFTA_DATA_VALUE))
 		case "cmp":
-			all = min(all, compare(value, data.Get(unix.NFTA_CMP_OP).Number(), data.Get(unix.NFTA_CMP_DATA).Get(unix.NFTA_DATA_VALUE)))
+			all = min(all, value.compare(data.Get(unix.NFTA_CMP_OP).Number(), data.Get(unix.NFTA_CMP_DATA).Get(unix.NFTA_DATA_VALUE)))
 		case "range":
-			within := min(compare(value, unix.NFT_CMP_GTE, data.Get(unix.NFTA_RANGE_FROM_DATA).Get(unix.NFTA_DATA_VALUE)),
-				compare(value, unix.NFT_CMP_LTE, data.Get(unix.NFTA_RANGE_TO_DATA).Get(unix.NFTA_DATA_VALUE)))
+			within := min(value.compare(unix.NFT_CMP_GTE, data.Get(unix.NFTA_RANGE_FROM_DATA).Get(unix.NFTA_DATA_VALUE)),
+				value.compare(unix.NFT_CMP_LTE, data.Get(unix.NFTA_RANGE_TO_DATA).Get(unix.NFTA_DATA_VALUE)))
 			all = min(all, within.unless(data.Get(unix.NFTA_RANGE_OP).Number() == unix.NFT_RANGE_NEQ))
 		case "lookup":
 			inverted := data.Get(unix.NFTA_LOOKUP_FLAGS).Number()&unix.NFT_LOOKUP_F_INV != 0
-			all = min(all, w.inSet(value, data.Get(unix.NFTA_LOOKUP_SET).Text()).unless(inverted))
+			all = min(all, w.inSet(value.exact(), data.Get(unix.NFTA_LOOKUP_SET).Text()).unless(inverted))
 			if data.Get(unix.NFTA_LOOKUP_DREG) != nil {
-				value = nil
+				value = register{}
 			}
 		case "match":
 			all = min(all, packet.extension(data))
 		case "counter", "log", "immediate", "reject", "target":
-			value = nil
+			value = register{}
 		default:
-			all, value = min(all, maybe), nil
+			all, value = min(all, maybe), register{}
 		}
 	}
 	return all
@@ -117,6 +118,8 @@ func (p Opening) meta(key uint32) []byte {
 	switch {
 	case name != "":
 		return append([]byte(name), make([]byte, unix.IFNAMSIZ)...)[:unix.IFNAMSIZ]
+	case key == unix.NFT_META_IIF && p.InIndex != 0:
+		return binary.NativeEndian.AppendUint32(nil, p.InIndex)
 	case key == unix.NFT_META_NFPROTO:
 		return []byte{p.family()}
 	case key == unix.NFT_META_L4PROTO:
@@ -126,42 +129,22 @@ func (p Opening) meta(key uint32) []byte {
 }
 
 // field returns a field of a header, or its first bytes.
-func (p Opening) field(header, offset, size uint32) []byte {
-	fields := map[uint32][]byte{9: {p.Protocol}, 12: p.From.AsSlice(), 16: p.To.Addr().AsSlice()}
+func (p Opening) field(header, offset, size uint32) register {
+	protocol, destination := register{bytes: []byte{p.Protocol}}, register{bytes: p.To.Addr().AsSlice()}
+	source := register{p.From.Addr().AsSlice(), net.CIDRMask(p.From.Bits(), p.From.Addr().BitLen())}
+	fields := map[uint32]register{9: protocol, 12: source, 16: destination}
 	switch {
 	case header == unix.NFT_PAYLOAD_TRANSPORT_HEADER && p.To.Port() != 0:
-		fields = map[uint32][]byte{2: binary.BigEndian.AppendUint16(nil, p.To.Port())}
+		fields = map[uint32]register{2: {bytes: binary.BigEndian.AppendUint16(nil, p.To.Port())}}
 	case header != unix.NFT_PAYLOAD_NETWORK_HEADER:
-		return nil
+		return register{}
 	case p.IPv6:
-		fields = map[uint32][]byte{6: {p.Protocol}, 8: p.From.AsSlice(), 24: p.To.Addr().AsSlice()}
+		fields = map[uint32]register{6: protocol, 8: source, 24: destination}
 	}
-	if field := fields[offset]; int(size) <= len(field) {
-		return field[:size]
+	if field := fields[offset]; int(size) <= len(field.bytes) {
+		return register{field.bytes[:size], field.known}
 	}
-	return nil
-}
-
-func masked(value, mask, xor []byte) []byte {
-	if len(mask) == 0 || len(value) < len(mask) || len(xor) != len(mask) {
-		return nil
-	}
-	result := make([]byte, len(mask))
-	for i := range result {
-		result[i] = value[i]&mask[i] ^ xor[i]
-	}
-	return result
-}
-
-func compare(value []byte, operator uint32, with []byte) answer {
-	if len(value) < len(with) {
-		return maybe
-	}
-	order := bytes.Compare(value[:len(with)], with)
-	return answerOf(map[uint32]bool{
-		unix.NFT_CMP_EQ: order == 0, unix.NFT_CMP_NEQ: order != 0, unix.NFT_CMP_LT: order < 0,
-		unix.NFT_CMP_LTE: order <= 0, unix.NFT_CMP_GT: order > 0, unix.NFT_CMP_GTE: order >= 0,
-	}[operator])
+	return register{}
 }
 
 // extension answers for one of iptables' matches.

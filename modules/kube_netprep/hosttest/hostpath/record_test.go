@@ -1,0 +1,69 @@
+package hostpath_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"kube_netprep/molecule/lab"
+)
+
+// addsInterfaces reports whether a run made any, from the index that the kernel gives the next.
+func (h host) addsInterfaces(run func()) bool {
+	const next = "ip link add next type bridge; cat /sys/class/net/next/ifindex; ip link del next"
+	before := h.Sh(next)
+	run()
+	return h.Sh("echo $(( $("+next+") - "+before+" ))") != "1"
+}
+
+func TestWhatIsAddedAfterAPassIsNoticed(t *testing.T) {
+	h := newHost(t)
+	// Reading the rules shows none of these: only the packets do.
+	h.Sh(`nft 'table ip wall { set banned { type ipv4_addr; flags interval; }; chain out { type filter hook output priority 0; ip daddr @banned drop; }; }'`)
+	h.ready(flannel)
+	for _, c := range []struct{ fault, mend, code string }{
+		{"iptables -t raw -A PREROUTING -i cni0 -j DROP", "iptables -t raw -F", "firewall_blocks"},
+		{"nft add element ip wall banned { 10.0.0.0/8 }", "nft flush set ip wall banned", "firewall_blocks"},
+		{"ip rule add iif cni0 blackhole", "ip rule del iif cni0", "pod_route_captured"},
+	} {
+		assert.False(t, h.addsInterfaces(func() { assert.True(t, h.MustApply(flannel).Ready) }), "a pass stands while nothing changes")
+		h.Sh(c.fault)
+		assert.True(t, h.Check(flannel).Ready)
+		result := h.Apply(flannel)
+		finding := h.blocked(result, c.code)
+		assert.False(t, result.Changed)
+
+		before := h.Fingerprint()
+		assert.True(t, h.addsInterfaces(func() { assert.Equal(t, finding, h.blocked(h.Apply(flannel), c.code)) }), "a failure is tested again")
+		assert.False(t, h.addsInterfaces(func() { assert.Contains(t, h.blocked(h.Check(flannel), c.code).Message, finding.Message) }))
+		assert.True(t, h.Check(flannel.With(lab.Args{"ignore_findings": c.code})).Ready)
+		assert.Equal(t, before, h.Fingerprint())
+
+		h.Sh(c.mend)
+		assert.Contains(t, h.blocked(h.Check(flannel), c.code).Message, "have changed since")
+		h.ready(flannel)
+	}
+
+	h.Sh("ipset create banned hash:net; iptables -A OUTPUT -m set --match-set banned dst -j DROP")
+	h.ready(flannel)
+	h.Sh("ipset add banned 10.0.0.0/8")
+	h.blocked(h.Apply(flannel), "firewall_blocks")
+}
+
+func TestNothingIsAddedInCheckModeOrOnANodeInUse(t *testing.T) {
+	h := newHost(t)
+	always := flannel.With(lab.Args{"verify": "always"})
+	h.Sh("iptables -A FORWARD -j REJECT")
+	// A table of ours, however short its life, would take a handle.
+	untouched := func(run func()) bool {
+		const next = "nft -ae add table ip next | sed -n 's/^add.*# handle //p'; nft delete table ip next"
+		before := h.Sh(next)
+		return !h.addsInterfaces(run) && h.Sh("echo $(( $("+next+") - "+before+" ))") == "1"
+	}
+	assert.True(t, untouched(func() { h.blocked(h.Check(always), "firewall_blocks") }))
+	assert.True(t, untouched(func() { h.blocked(h.Apply(flannel.With(lab.Args{"verify": "never"})), "firewall_blocks") }))
+	stop := h.listen("", "kubelet", 10250)
+	assert.True(t, untouched(func() { assert.Contains(t, h.blocked(h.Apply(always), "firewall_blocks").Message, "would be stopped") }))
+	stop()
+	assert.False(t, untouched(func() { assert.Contains(t, h.blocked(h.Apply(always), "firewall_blocks").Message, "were stopped") }))
+}
