@@ -112,6 +112,14 @@ func TestProxyMode(t *testing.T) {
 			assert.Zero(t, bystander.Load())
 		})
 	}
+	t.Run("moved inside k3s, whose other servers are left alone", func(t *testing.T) {
+		api, metrics := fixture.Listen(t, "tcp", ":10248"), fixture.Listen(t, "tcp", "127.0.0.7:10249")
+		fixture.StartAs(t, "k3s-server", holding(t, api, metrics))
+		others := serveMode(t, api, http.StatusOK, "iptables")
+		serveMode(t, metrics, http.StatusOK, "ipvs")
+		assert.Equal(t, node.IPVS, kubernetes().ProxyMode)
+		assert.Zero(t, others.Load())
+	})
 	t.Run("gives up on a kube-proxy that hangs", func(t *testing.T) {
 		var sockets []net.Listener
 		for port := range 20 {
