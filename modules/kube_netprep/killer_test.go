@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -136,11 +137,13 @@ func (p tracee) describe(number uint64, args [6]uint64) string {
 	return ""
 }
 
-// netlinkChange takes every message for a change, but a dump and a question about an interface or a route.
+var questions = []uint16{unix.RTM_GETLINK, unix.RTM_GETROUTE, unix.NFNL_SUBSYS_NFTABLES<<8 | unix.NFT_MSG_GETGEN}
+
+// netlinkChange takes every message for a change, but a dump and the questions.
 func (p tracee) netlinkChange(message uint64) string {
 	header := p.memory(message, unix.SizeofNlMsghdr)
 	kind := binary.NativeEndian.Uint16(header[4:])
-	if binary.NativeEndian.Uint16(header[6:])&unix.NLM_F_DUMP == unix.NLM_F_DUMP || kind == unix.RTM_GETLINK || kind == unix.RTM_GETROUTE {
+	if binary.NativeEndian.Uint16(header[6:])&unix.NLM_F_DUMP == unix.NLM_F_DUMP || slices.Contains(questions, kind) {
 		return ""
 	}
 	return fmt.Sprintf("send netlink message %#x", kind)
