@@ -13,7 +13,8 @@ import (
 func TestCostOfThePacketTest(t *testing.T) {
 	h := measuredNode(t)
 	for _, mode := range []string{"iptables", "nftables"} {
-		args := typical.With(lab.Args{"kube_proxy_mode": mode, "ipv6_stack": true})
+		// The host path test has its own benchmark, and does not run with a pod subnet that overlaps the host's network.
+		args := typical.With(lab.Args{"kube_proxy_mode": mode, "ipv6_stack": true, "kube_pods_subnet": "192.0.2.0/24"})
 		with := converged(t, h, args.With(lab.Args{"verify": "always"}))
 		require.True(t, lab.ParseResult(t, []byte(h.Sh(with.line))).Verified)
 		h.Sh("sed s/always/never/ /run/args.json >/run/never.json")
