@@ -22,7 +22,7 @@ func TestAKilledHostPathTestLeavesNothing(t *testing.T) {
 			h.Sh("iptables -A OUTPUT -d 10.244.0.0/16 -j DROP")
 			require.False(t, h.MustApply(args).Ready)
 			network := func() string {
-				return h.Sh("ip -o link; ip -o address; ip route show table all; ip neigh show nud permanent; nft -s list ruleset; ss -Htan exclude syn-recv")
+				return h.Sh("ip -o link; ip -o address; ip route show table all; ip neigh show nud permanent; nft -s list ruleset; ss -Htan | sed /^SYN-RECV/d")
 			}
 			before := network()
 

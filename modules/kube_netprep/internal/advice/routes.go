@@ -81,7 +81,7 @@ func serviceRoute(h host, ipv6 bool) []node.Finding {
 	if h.Mode != node.IPTables && h.Mode != node.NFTables {
 		return nil
 	}
-	given := podpath.OfStack(h.Profile.Options.ServiceSubnets, ipv6)
+	given := podpath.OfStack(h.Options.ServiceSubnets, ipv6)
 	services := append(given, usualServices[ipv6])[0]
 	packet := routing.Packet{To: services.Addr().Next()}
 	decision, own := routing.Decide(h.facts.Network.Routing, packet), podpath.NodeAddress(h.Profile, h.facts, ipv6)
@@ -139,7 +139,7 @@ func mainTableFirst(subnet netip.Prefix, before node.RoutingRule) string {
 
 // podRoutes finds the rule that wins over the routes that the plugin will put in the main table.
 func podRoutes(h host, ipv6 bool) []node.Finding {
-	given := podpath.OfStack(h.Profile.Options.PodSubnets, ipv6)
+	given := podpath.OfStack(h.Options.PodSubnets, ipv6)
 	detours := lists.Where(h.facts.HostPath.Losses, func(l node.Loss) bool { return l.Detour != nil && l.From.Is6() == ipv6 })
 	if !podpath.Applies(h.Profile) || len(given) == 0 && len(detours) == 0 {
 		return nil

@@ -30,7 +30,7 @@ func rulesToAdd(h host, losses []node.Loss, closed []node.ClosedFlow) string {
 		}
 	}
 	for _, loss := range losses {
-		pods := podpath.OfStack(h.Profile.Options.PodSubnets, loss.From.Is6())
+		pods := podpath.OfStack(h.Options.PodSubnets, loss.From.Is6())
 		if len(pods) == 0 {
 			first = lists.Union(first, "set kube_pods_subnet, and run again to test with the pods' real addresses")
 			continue
@@ -74,7 +74,7 @@ func forPods(hook node.Hook, pods []netip.Prefix) (rules []accept) {
 // forFlows admits the other nodes and the clients. It has nothing to say until the nodes are known, because kubelet,
 // etcd and the tunnels must never be open to everyone.
 func forFlows(h host, ipv6 bool) (rules []accept) {
-	nodes, flows := podpath.OfStack(h.Profile.Options.ClusterNodes, ipv6), h.Flows
+	nodes, flows := podpath.OfStack(h.Options.ClusterNodes, ipv6), h.Flows
 	if len(h.Options.Roles) == 0 {
 		flows = h.FlowsFor([]node.Role{node.ControlPlane, node.Etcd, node.Worker})
 	}
@@ -88,7 +88,7 @@ func forFlows(h host, ipv6 bool) (rules []accept) {
 		case len(h.Options.ClusterClients) == 0:
 			rules = append(rules, accept{ipv6: ipv6, flow: flow})
 		default:
-			rules = append(rules, accept{ipv6: ipv6, from: slices.Concat(podpath.OfStack(h.Profile.Options.ClusterClients, ipv6), nodes), flow: flow})
+			rules = append(rules, accept{ipv6: ipv6, from: slices.Concat(podpath.OfStack(h.Options.ClusterClients, ipv6), nodes), flow: flow})
 		}
 	}
 	return rules
