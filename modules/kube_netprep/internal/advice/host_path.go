@@ -26,7 +26,7 @@ func hostPath(h host) (found []node.Finding) {
 	var filtered, doubted, unexplained []node.Loss
 	for _, loss := range path.Losses {
 		switch {
-		case loss.Detour != nil || podpath.FirewallOf(podpath.Chains(loss), loss.Rule, h.facts) != "":
+		case loss.Detour != nil || podpath.LeftTo(loss, h.facts) != "":
 		case podpath.Doubt(h.Profile, loss) != "":
 			doubted = append(doubted, loss)
 		case len(podpath.Chains(loss)) == 0:

@@ -35,6 +35,14 @@ func rulesToAdd(h host, losses []node.Loss, closed []node.ClosedFlow) string {
 			first = lists.Union(first, "set kube_pods_subnet, and run again to test with the pods' real addresses")
 			continue
 		}
+		switch podpath.FirewallOf(podpath.Chains(loss), loss.Rule, h.facts) {
+		case "ufw":
+			commands = lists.Union(commands, words.Command("ufw", "allow", "out", "to", pods[0].String()))
+			continue
+		case "firewalld":
+			first = lists.Union(first, "let firewalld accept what this host sends to "+pods[0].String()+", in the policy or zone of that chain")
+			continue
+		}
 		for _, chain := range podpath.Chains(loss) {
 			add(chain, forPods(chain.Hook, pods))
 			if chain.Hook == node.Input && loss.Rule == nil {
@@ -53,7 +61,11 @@ func rulesToAdd(h host, losses []node.Loss, closed []node.ClosedFlow) string {
 	if len(commands) == 0 {
 		return strings.Join(first, "; also ") + "."
 	}
-	return strings.Join(append(first, "add these rules to the file that loads your firewall at boot, and run: "), "; also ") + strings.Join(commands, " && ")
+	order := "add these rules to the file that loads your firewall at boot, and run: "
+	if !slices.ContainsFunc(commands, func(command string) bool { return !strings.HasPrefix(command, "ufw ") }) {
+		order = "run: "
+	}
+	return strings.Join(append(first, order), "; also ") + strings.Join(commands, " && ")
 }
 
 func forPods(hook node.Hook, pods []netip.Prefix) (rules []accept) {

@@ -77,3 +77,32 @@ func FirewallOf(chains []node.FilterChain, rule *node.FilterRule, facts *node.Fa
 	}
 	return ""
 }
+
+// LeftTo names the firewall whose own finding covers the loss. That one opens nothing on the way out of the host.
+func LeftTo(loss node.Loss, facts *node.Facts) string {
+	inward := lists.Where(Chains(loss), func(c node.FilterChain) bool { return c.Hook == node.Input || c.Hook == node.Forward })
+	return FirewallOf(inward, loss.Rule, facts)
+}
+
+// ForFirewalls is what the packets prove to the planner of firewalld and ufw. lost has a sentence for each firewall that took one.
+func ForFirewalls(p *profile.Profile, facts *node.Facts) (passed bool, lost map[string]string) {
+	path := facts.HostPath
+	if !path.Tested {
+		return false, nil
+	}
+	proof := func(loss node.Loss) bool { return Doubt(p, loss) == "" && Unproven(p, facts, loss) == "" }
+	passed = len(path.Losses) == 0 && !slices.ContainsFunc(Stacks(p), func(ipv6 bool) bool {
+		return !proof(node.Loss{From: Subnet(p, ipv6).Addr()})
+	})
+	lost = map[string]string{}
+	for _, loss := range lists.Where(path.Losses, proof) {
+		switch name := LeftTo(loss, facts); {
+		case name == "" || lost[name] != "":
+		case loss.Rule == nil:
+			lost[name] = "A test connection " + Legs([]node.Loss{loss}) + " failed."
+		default:
+			lost[name] = "A test connection " + Legs([]node.Loss{loss}) + " was stopped by " + loss.Rule.String() + "."
+		}
+	}
+	return passed, lost
+}
