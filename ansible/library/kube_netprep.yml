@@ -85,6 +85,13 @@ DOCUMENTATION:
           The addresses or networks of the cluster's nodes. Only they may reach kubelet, etcd and the tunnels.
       type: list
       elements: str
+    cluster_nodes_partial:
+      description:
+        - >-
+          C(cluster_nodes) may lack some nodes, so C(manage_firewall) keeps admitting those that it admitted before.
+          The role sets it when it could not look at every host.
+      type: bool
+      default: false
     cluster_clients:
       description:
         - >-
@@ -377,6 +384,20 @@ DOCUMENTATION:
           added to.
       type: list
       elements: str
+    manage_firewall:
+      description:
+        - >-
+          Open the needed flows in firewalld or ufw, where one of them runs or is enabled. It needs C(cluster_nodes)
+          and the pod subnets. False removes the rules of earlier runs, unless Kubernetes runs on the host.
+      type: bool
+      default: false
+    manage_network_manager:
+      description:
+        - >-
+          Write the drop-ins that keep NetworkManager and systemd-networkd away from the plugin's interfaces and
+          routes, where they are needed.
+      type: bool
+      default: false
     manage_packages:
       description:
         - >-
@@ -443,6 +464,9 @@ DOCUMENTATION:
         - mode_change
         - stale_proxy_state
         - firewall_blocks
+        - firewall_unsaved
+        - firewall_failed
+        - firewall_kept
         - ruleset_flushed
         - iptables_backends_mixed
         - network_manager_conflict
@@ -659,6 +683,14 @@ RETURN:
     returned: unless the arguments are bad
     type: list
     elements: dict
+  admitted_nodes:
+    description:
+      - >-
+        The addresses and networks that the rules of C(manage_firewall) now admit as nodes. In check mode it is what
+        they admit before the changes.
+    returned: unless the arguments are bad
+    type: list
+    elements: str
   node_addresses:
     description:
       - >-
@@ -673,7 +705,7 @@ RETURN:
         something that does not exist.
       - >-
         Values of C(kind): C(package), C(module), C(sysctl), C(file), C(nft_table), C(chain), C(ipset),
-        C(ipvs_service), C(link).
+        C(ipvs_service), C(link), C(firewall_rule), C(reload).
     returned: unless the arguments are bad
     type: list
     elements: dict

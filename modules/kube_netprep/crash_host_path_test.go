@@ -26,13 +26,13 @@ func TestAKilledHostPathTestLeavesNothing(t *testing.T) {
 			}
 			before := network()
 
-			steps := killAtStep(t, h.ModuleCommand(args), 0)
+			steps := lab.KillAtStep(t, h.ModuleCommand(args), 0)
 			for _, message := range []int{unix.RTM_NEWLINK, unix.RTM_NEWADDR, unix.RTM_NEWROUTE, unix.RTM_NEWNEIGH, unix.RTM_DELLINK} {
 				require.Contains(t, steps, fmt.Sprintf("send netlink message %#x", message))
 			}
 			require.Equal(t, before, network(), "without any kill")
 			for i, step := range steps {
-				require.Len(t, killAtStep(t, h.ModuleCommand(args), i+1), i+1)
+				require.Len(t, lab.KillAtStep(t, h.ModuleCommand(args), i+1), i+1)
 				// The kernel takes a namespace apart in the background.
 				assert.EventuallyWithT(t, func(t *assert.CollectT) { assert.Equal(t, before, network()) }, lab.Patience, 20*time.Millisecond, "killed before step %d: %s", i+1, step)
 			}

@@ -88,7 +88,7 @@ func killAtEveryStep(t *testing.T, c crashCase, mend func(h *lab.Host, undisturb
 	h := crashNode(t)
 	original := crashSnapshot(h)
 	c.prepare(h)
-	steps := killAtStep(t, h.ModuleCommand(c.args), 0)
+	steps := lab.KillAtStep(t, h.ModuleCommand(c.args), 0)
 	require.Contains(t, steps, "write /proc/sys/net/ipv4/ip_local_reserved_ports")
 	require.Equal(t, "print the result", steps[len(steps)-1])
 	undisturbed := crashSnapshot(h)
@@ -105,7 +105,7 @@ func killAtEveryStep(t *testing.T, c crashCase, mend func(h *lab.Host, undisturb
 		}
 		t.Logf("killing before step %d: %s", i+1, step)
 		c.prepare(h)
-		if taken := killAtStep(t, h.ModuleCommand(c.args), i+1); !afterHostPath {
+		if taken := lab.KillAtStep(t, h.ModuleCommand(c.args), i+1); !afterHostPath {
 			require.Equal(t, steps[:i+1], taken)
 		}
 		mend(h, undisturbed)

@@ -81,14 +81,14 @@ func TestVMKilledWhileLoadingModules(t *testing.T) {
 		requireSameHost(t, original, snapshot(), "after the reset")
 	}
 
-	steps := killAtStep(t, g.module(crashIPVS), 0)
-	require.Contains(t, steps, loading+"ip_vs.ko.xz")
+	steps := lab.KillAtStep(t, g.module(crashIPVS), 0)
+	require.Contains(t, steps, lab.Loading+"ip_vs.ko.xz")
 	undisturbed := snapshot()
 	undo()
 
 	for i, step := range steps {
 		t.Logf("killing before step %d: %s", i+1, step)
-		require.Equal(t, steps[:i+1], killAtStep(t, g.module(crashIPVS), i+1))
+		require.Equal(t, steps[:i+1], lab.KillAtStep(t, g.module(crashIPVS), i+1))
 		g.mustApply(crashIPVS)
 		requireSameHost(t, undisturbed, snapshot(), "after the next run")
 		undo()
@@ -116,14 +116,14 @@ func TestVMKilledWhileRemovingIPVSServices(t *testing.T) {
 	require.Equal(t, "-A -t 203.0.113.1:80 -s rr\n", g.sh("ipvsadm --save -n"))
 
 	prepare()
-	steps := killAtStep(t, g.module(crashReset), 0)
+	steps := lab.KillAtStep(t, g.module(crashReset), 0)
 	require.Equal(t, "print the result", steps[len(steps)-1])
 	requireSameHost(t, original, snapshot(), "without any kill")
 
 	for i, step := range steps {
 		t.Logf("killing before step %d: %s", i+1, step)
 		prepare()
-		require.Equal(t, steps[:i+1], killAtStep(t, g.module(crashReset), i+1))
+		require.Equal(t, steps[:i+1], lab.KillAtStep(t, g.module(crashReset), i+1))
 		g.mustApply(crashReset)
 		requireSameHost(t, original, snapshot(), "after the next reset")
 	}

@@ -135,7 +135,7 @@ func runSequences(t *testing.T, firstSeed, lastSeed uint64) {
 			for range 3 + random.IntN(3) {
 				switch args := sequenceArgs(random); random.IntN(5) {
 				case 0:
-					t.Logf("killed at the last of %q, options: %v", killAtStep(t, h.ModuleCommand(args), 1+random.IntN(25)), args)
+					t.Logf("killed at the last of %q, options: %v", lab.KillAtStep(t, h.ModuleCommand(args), 1+random.IntN(25)), args)
 					current = h.Fingerprint()
 				case 1:
 					t.Log("with a kubelet:")

@@ -59,11 +59,7 @@ func TestRunWithNothingToChange(t *testing.T) {
 	h := measuredNode(t)
 	run := converged(t, h, typical)
 
-	// Threads are clones too.
-	trace := h.Sh("strace -f -qq -e signal=none -e trace=execve,execveat,fork,vfork,clone,clone3 " + run.line + " 2>&1 >/dev/null")
-	require.Equal(t, 1, countLines(trace, "execve("+`"`+lab.ModulePath), trace)
-	children := countLines(trace, "fork(") + countLines(trace, "clone(") + countLines(trace, "clone3(") - countLines(trace, "CLONE_THREAD")
-	atMost(t, "child processes", float64(children), 0)
+	atMost(t, "child processes", float64(childProcesses(t, run)), 0)
 
 	atMost(t, "peak memory, MB", run.peakMegabytes(t), 20)
 	requireNearPythonsStart(t, run, 201)

@@ -95,3 +95,11 @@ func countLines(text, part string) (count int) {
 	}
 	return count
 }
+
+func childProcesses(t *testing.T, run program) int {
+	t.Helper()
+	// Threads are clones too.
+	trace := run.host.Sh("strace -f -qq -e signal=none -e trace=execve,execveat,fork,vfork,clone,clone3 " + run.line + " 2>&1 >/dev/null")
+	require.Equal(t, 1, countLines(trace, "execve("+`"`+lab.ModulePath), trace)
+	return countLines(trace, "fork(") + countLines(trace, "clone(") + countLines(trace, "clone3(") - countLines(trace, "CLONE_THREAD")
+}

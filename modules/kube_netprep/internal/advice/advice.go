@@ -24,9 +24,12 @@ var (
 	// choices are about the options themselves. Their findings come before the planners', which may follow from them.
 	choices = []check{assumedInstaller, unsupportedMode, modeSwitch, unsupportedDataplane, oldKernel, laxARP}
 	// surroundings are the other things on the host.
-	surroundings = []check{kubeletPort, heldPorts, ipvsConflicts, subnetOverlaps, routes, arpIgnore, firewalls, hostPath, nativeRules, linkManagers, rulesetHazards}
+	surroundings = []check{
+		kubeletPort, heldPorts, ipvsConflicts, subnetOverlaps, routes, arpIgnore, hostPath, nativeRules,
+		nftablesServiceFlush, firewallReloadFlush, mixedBackends,
+	}
 	// aroundEtcd are those that matter on a host that runs only etcd.
-	aroundEtcd = []check{heldPorts, nodeAddresses, firewalls, hostPath}
+	aroundEtcd = []check{heldPorts, nodeAddresses, hostPath}
 )
 
 // BeforePlanning returns the findings that do not depend on any plan, and that explain what the planners find.

@@ -17,7 +17,7 @@ func (c Cluster) has(option string) bool { return c.PluginOptions[option] == tru
 var plugins = slices.Concat(calico, canal, cilium, flannel, kindnet, kubeOVN, kubeRouter, macvlan, bridge)
 
 // addOns holds every row that a condition selects, in the order in which the result lists their needs.
-var addOns = slices.Concat(calicoAddOns, ciliumAddOns, kubeRouterAddOns, []Component{nodeLocalDNS}, kubeVIP, []Component{metalLB}, installerRows, etcdAddOns)
+var addOns = slices.Concat(calicoAddOns, ciliumAddOns, kubeRouterAddOns, []Component{nodeLocalDNS}, kubeVIP, []Component{metalLB, nodePortGuard}, installerRows, etcdAddOns)
 
 // Rows returns the whole table, for the manual and for tests.
 func Rows() []Component {

@@ -16,7 +16,7 @@ var felixOptional = []Optional{
 
 var (
 	calicoTunnelInterfaces = names("tunl* vxlan.calico vxlan-v6.calico wireguard.cali wg-v6.cali")
-	calicoInterfaces       = append(names("cali*"), calicoTunnelInterfaces...)
+	calicoInterfaces       = names("cali* tunl* vxlan.calico")
 	calicoPods             = Pods{Interface: "cali", SingleAddress: true, Forward: Appended, AdmitsTunnel: true}
 )
 
@@ -59,6 +59,18 @@ var calicoAddOns = []Component{
 		WhenText: "`calico_network_backend` is `bird`, or is unset and Calico does not use VXLAN",
 		Why:      "Announces each node's pod addresses to the others.",
 		Flows:    []Flow{betweenNodes(node.TCP, "179")},
+	},
+	{
+		Name: "calico", Variant: "IPv6", Evidence: Read,
+		When:     func(c Cluster) bool { return c.Plugin == "calico" && c.IPv6 },
+		WhenText: "`ipv6_stack`",
+		Why:      "Has a second tunnel interface for IPv6.", Interfaces: names("vxlan-v6.calico"),
+	},
+	{
+		Name: "calico", Variant: "WireGuard", Evidence: Read,
+		When:     func(c Cluster) bool { return c.Plugin == "calico" && slices.Contains(c.Tunnels, WireGuard) },
+		WhenText: "`network_tunnels` has `wireguard`",
+		Why:      "Has a WireGuard interface for each IP stack.", Interfaces: names("wireguard.cali wg-v6.cali"),
 	},
 	{
 		Name: "calico", Variant: "Typha", Evidence: Read,

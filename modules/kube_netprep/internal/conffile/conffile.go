@@ -40,13 +40,16 @@ func Unquote(value string) string {
 }
 
 // Assignment is a line of an INI file.
-type Assignment struct{ Section, Key, Value string }
+type Assignment struct {
+	Section, Key, Value string
+	Line                int
+}
 
 // INI reads the files of systemd and NetworkManager, in order.
 func INI(text string) []Assignment {
 	var assignments []Assignment
 	var section string
-	for line := range strings.Lines(text) {
+	for i, line := range strings.Split(text, "\n") {
 		line = strings.TrimSpace(line)
 		key, value, isAssignment := strings.Cut(line, "=")
 		switch {
@@ -54,7 +57,7 @@ func INI(text string) []Assignment {
 		case strings.HasPrefix(line, "["):
 			section = strings.Trim(line, "[]")
 		case isAssignment:
-			assignments = append(assignments, Assignment{section, strings.TrimSpace(key), strings.TrimSpace(value)})
+			assignments = append(assignments, Assignment{section, strings.TrimSpace(key), strings.TrimSpace(value), i + 1})
 		}
 	}
 	return assignments

@@ -15,9 +15,11 @@ const (
 	KindService Kind = "ipvs_service"
 	KindLink    Kind = "link"
 
-	// These two are also in the record.
-	KindDirectory    Kind = "directory"
 	KindFirewallRule Kind = "firewall_rule"
+	KindReload       Kind = "reload"
+
+	// These two are also in the record.
+	KindDirectory Kind = "directory"
 )
 
 // Action is one change to a host. A nil Before or After is something that does not exist.

@@ -18,7 +18,7 @@ const (
 )
 
 // OwnFiles are all the files that a plan may write or remove, apart from StateFile, in the order in which it does so.
-var OwnFiles = []string{ModulesFile, SysctlFile}
+var OwnFiles = []string{ModulesFile, SysctlFile, NetworkManagerFile, NetworkdConfigFile, NetworkdLinksFile}
 
 // The services that apply the two drop-ins at boot.
 const (
@@ -160,42 +160,10 @@ type Process struct {
 	Name string
 }
 
-// Neighbours are other managers of the host's network.
-type Neighbours struct {
-	// Firewalld and UFW are nil unless that firewall is on.
-	Firewalld, UFW *Firewall
-	// RulesetFlush is the "flush ruleset" line of an enabled nftables.service, or nil.
-	RulesetFlush *Place
-	// NetworkManager is nil unless it runs.
-	NetworkManager *NetworkManager
-	// NetworkdRemovesForeign says that systemd-networkd runs and would remove routes or rules that are not its own.
-	NetworkdRemovesForeign bool
-}
-
-// Firewall is what a host firewall's saved configuration lets through.
-type Firewall struct {
-	// AllowsAll says that it accepts all incoming traffic.
-	AllowsAll bool
-	// Ports holds the open ports by protocol, "tcp" or "udp".
-	Ports map[string]Ports
-	// Protocols are the numbers of other IP protocols that it accepts.
-	Protocols []int
-	// Forwards says that it lets routed traffic through whatever its source.
-	Forwards bool
-	// Trusted are the sources from which it accepts and forwards everything.
-	Trusted []netip.Prefix
-}
-
 // Place is a line of a file.
 type Place struct {
 	File string
 	Line int
-}
-
-// NetworkManager is its configuration.
-type NetworkManager struct {
-	// Unmanaged holds the interface name patterns that it leaves alone, such as "cali*".
-	Unmanaged []string
 }
 
 // LiveSysctl is a key of the running kernel.

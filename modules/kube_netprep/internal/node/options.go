@@ -79,6 +79,10 @@ type Options struct {
 	Modules         []string `mapstructure:"additional_modules"`
 	IgnorePreflight []string `mapstructure:"kubeadm_ignore_preflight_errors"`
 
+	ManageFirewall       bool `mapstructure:"manage_firewall"`
+	PartialNodes         bool `mapstructure:"cluster_nodes_partial"`
+	ManageNetworkManager bool `mapstructure:"manage_network_manager"`
+
 	ManagePackages bool   `mapstructure:"manage_packages"`
 	PackageTimeout int    `mapstructure:"package_timeout"`
 	Verify         string `mapstructure:"verify"`

@@ -12,7 +12,9 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/profile"
 	"kube_netprep/modules/kube_netprep/internal/resource"
 	"kube_netprep/modules/kube_netprep/internal/resource/files"
+	"kube_netprep/modules/kube_netprep/internal/resource/firewall"
 	"kube_netprep/modules/kube_netprep/internal/resource/modules"
+	"kube_netprep/modules/kube_netprep/internal/resource/netmanager"
 	"kube_netprep/modules/kube_netprep/internal/resource/packages"
 	"kube_netprep/modules/kube_netprep/internal/resource/proxy"
 	"kube_netprep/modules/kube_netprep/internal/resource/sysctls"
@@ -50,11 +52,14 @@ func Make(opts node.Options, facts *node.Facts) *Plan {
 	loaded := modules.Plan(needs, facts)
 	installed := packages.Plan(needs, facts, loaded.Packages)
 	set := sysctls.Plan(needs, facts, loaded)
-	written := files.Plan(needs, facts, wantedFiles(needs, loaded, set))
+	dropIns, conflicts := netmanager.Wanted(needs, facts)
+	written := files.Plan(needs, facts, append(wantedFiles(needs, loaded, set), dropIns...))
+	reloaded := netmanager.Reloads(facts, written)
+	opened := firewall.Plan(firewall.InputOf(needs, facts))
 	removed := proxy.Plan(needs, facts)
 	p.Modules, p.Packages, p.Sysctls = loaded.Modules, installed.Packages, set.Sysctls
 
-	all := merge(loaded.Plan, installed.Plan, set.Plan, written, removed)
+	all := merge(loaded.Plan, installed.Plan, set.Plan, written, reloaded, opened, removed)
 	record := planRecord(needs, facts, all)
 	if record.unwritable {
 		// These could not be undone.
@@ -63,13 +68,13 @@ func Make(opts node.Options, facts *node.Facts) *Plan {
 	}
 	if opts.Resets() {
 		// The record goes last, so that a reset that is cut off can resume.
-		p.Steps = slices.Concat(removed.Steps, set.Steps, written.Steps, record.after)
+		p.Steps = slices.Concat(removed.Steps, set.Steps, written.Steps, reloaded.Steps, opened.Steps, record.after)
 	} else {
 		// Live values precede the boot files, so that one that the kernel rejects is never persisted.
-		p.Steps = slices.Concat(installed.Steps, loaded.Steps, record.before, set.Steps, written.Steps, removed.Steps, record.after)
+		p.Steps = slices.Concat(installed.Steps, loaded.Steps, record.before, set.Steps, written.Steps, reloaded.Steps, opened.Steps, removed.Steps, record.after)
 	}
 
-	findings = slices.Concat(findings, all.Findings, advice.MaskedBootServices(facts, all.Owned), advice.OnSurroundings(needs, facts), record.findings)
+	findings = slices.Concat(findings, all.Findings, advice.MaskedBootServices(facts, all.Owned), advice.OnSurroundings(needs, facts), conflicts, record.findings)
 	if !facts.System.Privileged && (len(p.Steps) > 0 || opts.Resets() && facts.Netfilter.Unreadable != "") {
 		p.Steps = nil
 		findings = append(findings, finding.New(node.NotRoot, "become", "this host needs changes, and the module does not run as root.", "set become: true, or pass -b."))

@@ -63,7 +63,7 @@ func Legs(losses []node.Loss) string {
 
 // FirewallOf names the running firewall daemon that manages one of the base chains, or the rule if that is known.
 func FirewallOf(chains []node.FilterChain, rule *node.FilterRule, facts *node.Facts) string {
-	firewalld, ufw := facts.Neighbours.Firewalld != nil, facts.Neighbours.UFW != nil
+	firewalld, ufw := facts.Neighbours.Runs(node.Firewalld), facts.Neighbours.Runs(node.UFW)
 	ownTable := func(c node.FilterChain) bool { return strings.HasPrefix(c.Table, "firewalld") }
 	iptablesFilter := slices.ContainsFunc(chains, func(c node.FilterChain) bool { return c.OfIPTables() && c.Table == "filter" })
 	switch {

@@ -12,6 +12,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/plan"
+	"kube_netprep/modules/kube_netprep/internal/resource/firewall"
 	"kube_netprep/modules/kube_netprep/internal/resource/modules"
 	"kube_netprep/modules/kube_netprep/internal/resource/packages"
 	"kube_netprep/modules/kube_netprep/internal/resource/sysctls"
@@ -72,6 +73,7 @@ func describe(p *plan.Plan) *Outcome {
 			return Need{needed.Name, map[bool]string{true: "present", false: "absent"}[needed.Present], needed.NeededBy}
 		}),
 		Sysctls:       lists.Map(p.Sysctls, func(s sysctls.Sysctl) Sysctl { return Sysctl{s.Name, s.Value, s.NeededBy} }),
+		AdmittedNodes: lists.Map(firewall.AdmittedNodes(p.Facts.Neighbours.Firewalls), node.NetworkText),
 		NodeAddresses: p.Options.NodeAddresses, Actions: []node.Action{},
 		IgnorePreflight: ignoredPreflight(p), ProxyConfig: proxyConfig(p), InstallerConfig: installerConfig(p),
 		Host: Host{

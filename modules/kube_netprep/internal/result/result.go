@@ -33,6 +33,7 @@ type Outcome struct {
 	Sysctls       ansible.List[Sysctl]      `json:"sysctls"`
 	Flows         ansible.List[node.Flow]   `json:"flows"`
 	Tunnels       ansible.List[node.Tunnel] `json:"tunnels"`
+	AdmittedNodes []string                  `json:"admitted_nodes"`
 	NodeAddresses []netip.Addr              `json:"node_addresses"`
 
 	// Actions is never nil. It is no ansible.List, which would copy a large reset's text twice.

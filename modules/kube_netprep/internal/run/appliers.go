@@ -22,6 +22,8 @@ func (h *host) appliers() map[step.Resource]engine.Applier {
 		step.Sysctls:      oneByOne(setSysctl),
 		step.Files:        oneByOne(putFile),
 		step.ProxyObjects: inBatches(removeObjects),
+		step.Firewall:     inBatches(changeFirewalls),
+		step.Daemons:      oneByOne(reloadDaemon),
 		step.Record:       oneByOne(recordKeeper{}.apply),
 	}
 	for resource, applier := range appliers {

@@ -4,17 +4,14 @@ import (
 	"fmt"
 	"maps"
 	"runtime/debug"
-	"slices"
+	"sync"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
-	"kube_netprep/modules/kube_netprep/internal/host/firewall"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/kmod"
 	"kube_netprep/modules/kube_netprep/internal/host/kubernetes"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter"
-	"kube_netprep/modules/kube_netprep/internal/host/netmanager"
 	"kube_netprep/modules/kube_netprep/internal/host/network"
-	"kube_netprep/modules/kube_netprep/internal/host/nftservice"
 	"kube_netprep/modules/kube_netprep/internal/host/osinfo"
 	"kube_netprep/modules/kube_netprep/internal/host/packages"
 	"kube_netprep/modules/kube_netprep/internal/host/process"
@@ -45,6 +42,7 @@ func observe(opts node.Options, log *timeline.Log) *node.Facts {
 	}
 	if facts.Image {
 		together(observers...)
+		facts.Neighbours = observeNeighbours(true, nil, node.Netfilter{})
 		if !facts.System.Chroot {
 			// live: false on a node in use must not strip its boot files either.
 			facts.Kubernetes.Processes = process.Find(hostfs.Host, kubernetes.Programs...)
@@ -54,9 +52,13 @@ func observe(opts node.Options, log *timeline.Log) *node.Facts {
 		return facts
 	}
 
+	processes := sync.OnceValue(findProcesses)
 	together(append(observers,
-		timed("daemons and firewalls", func() { facts.Kubernetes, facts.Neighbours = running() }),
-		timed("netfilter", func() { facts.Netfilter = netfilter.Observe() }),
+		timed("Kubernetes", func() { facts.Kubernetes = kubernetes.Observe(processes()) }),
+		timed("netfilter, firewalls and network managers", func() {
+			facts.Netfilter = netfilter.Observe()
+			facts.Neighbours = observeNeighbours(false, processes(), facts.Netfilter)
+		}),
 		timed("interfaces, routes and sysctls", func() {
 			facts.Network = network.Observe()
 			facts.Sysctls = sysctl.Observe(sysctls.Names(opts, facts.Network))
@@ -77,18 +79,6 @@ func observeHeld(opts node.Options, facts *node.Facts) map[node.Object]string {
 		held[object] = cause.Error()
 	}
 	return held
-}
-
-// running describes Kubernetes and the other managers of the network, from one look at the processes.
-func running() (node.Kubernetes, node.Neighbours) {
-	host := hostfs.Host
-	processes := process.Find(host, slices.Concat(kubernetes.Programs, netmanager.Programs, []string{"firewalld"})...)
-	neighbours := node.Neighbours{UFW: firewall.UFW(host), RulesetFlush: nftservice.Observe(host)}
-	if process.Runs(processes, "firewalld") {
-		neighbours.Firewalld = firewall.Firewalld(host)
-	}
-	neighbours.NetworkManager, neighbours.NetworkdRemovesForeign = netmanager.Observe(host, processes)
-	return kubernetes.Observe(processes), neighbours
 }
 
 // together runs tasks side by side, and hands a panic to the caller's goroutine, where it becomes a result.

@@ -13,6 +13,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/plan"
 	"kube_netprep/modules/kube_netprep/internal/profile"
+	"kube_netprep/modules/kube_netprep/internal/resource/firewall"
 	"kube_netprep/modules/kube_netprep/internal/resource/sysctls"
 	"kube_netprep/modules/kube_netprep/internal/result"
 	"kube_netprep/modules/kube_netprep/internal/spec"
@@ -38,7 +39,7 @@ type Request struct {
 // Parse reads a task's arguments. moduleArgs is what the result echoes.
 func Parse(args map[string]any) (opts node.Options, moduleArgs map[string]any, err error) {
 	opts, moduleArgs, problems := spec.Parse(args)
-	if problems = append(problems, sysctls.Contradictions(opts)...); len(problems) > 0 {
+	if problems = append(problems, slices.Concat(sysctls.Contradictions(opts), firewall.Omissions(opts))...); len(problems) > 0 {
 		err = errors.New(spec.Describe(problems))
 	}
 	return opts, moduleArgs, err

@@ -17,6 +17,8 @@ const (
 	Sysctls      Resource = "sysctls"
 	Files        Resource = "files"
 	ProxyObjects Resource = "proxy objects"
+	Firewall     Resource = "firewall"
+	Daemons      Resource = "daemons"
 	Record       Resource = "record"
 )
 

@@ -1,4 +1,4 @@
-// Package netmanager reads the configuration of NetworkManager and systemd-networkd.
+// Package netmanager reads the configuration of NetworkManager and systemd-networkd, and reloads it.
 package netmanager
 
 import (
@@ -6,39 +6,44 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"kube_netprep/modules/kube_netprep/internal/conffile"
+	"kube_netprep/modules/kube_netprep/internal/host/bus"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/process"
+	"kube_netprep/modules/kube_netprep/internal/host/systemd"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
 // Programs are the two daemons.
-var Programs = []string{"NetworkManager", "systemd-networkd"}
+var Programs = []string{node.NetworkManagerName, node.NetworkdName}
 
-// Observe describes those of the two that run.
-func Observe(r hostfs.Root, processes []node.Process) (manager *node.NetworkManager, removesForeign bool) {
-	if process.Runs(processes, "NetworkManager") {
+// Observe describes those of the two that run or are enabled. It leaves our own drop-ins out, so that a plan can tell
+// whether they are needed.
+func Observe(r hostfs.Root, processes []node.Process) (manager *node.NetworkManager, networkd *node.Networkd) {
+	if runs := process.Runs(processes, node.NetworkManagerName); runs || systemd.StartsAtBoot(r, "NetworkManager.service") {
 		manager = networkManager(r)
+		manager.Running = runs
 	}
-	return manager, process.Runs(processes, "systemd-networkd") && networkdRemovesForeign(r)
+	if runs := process.Runs(processes, node.NetworkdName); runs || systemd.StartsAtBoot(r, "systemd-networkd.service") {
+		networkd = &node.Networkd{Running: runs, RemovesForeign: networkdRemovesForeign(r), Networks: networkFiles(r)}
+	}
+	return manager, networkd
 }
 
-// networkdRemovesForeign reads networkd.conf. Both settings are on by default.
-func networkdRemovesForeign(r hostfs.Root) bool {
-	const config = "systemd/networkd.conf"
-	routes, rules := true, true
-	for _, file := range append([]string{r.First(hostfs.Layered(config)...)}, r.DropIns(hostfs.Layered(config+".d")...)...) {
-		for _, line := range conffile.INI(r.Text(file)) {
-			switch line.Section + "." + line.Key {
-			case "Network.ManageForeignRoutes":
-				routes = conffile.Switch(line.Value, routes)
-			case "Network.ManageForeignRoutingPolicyRules":
-				rules = conffile.Switch(line.Value, rules)
-			}
-		}
+// Reload makes a running daemon read its drop-ins. Neither touches an interface whose configuration is the same as before.
+func Reload(name string) error {
+	const limit = time.Minute
+	if name == node.NetworkdName {
+		daemon := bus.Open("org.freedesktop.network1", limit)
+		daemon.Call(nil, "/org/freedesktop/network1", "org.freedesktop.network1.Manager.Reload")
+		return daemon.Close()
 	}
-	return routes || rules
+	const configurationOnly = uint32(1)
+	daemon := bus.Open("org.freedesktop.NetworkManager", limit)
+	daemon.Call(nil, "/org/freedesktop/NetworkManager", "org.freedesktop.NetworkManager.Reload", configurationOnly)
+	return daemon.Close()
 }
 
 // networkManager merges its files as it does. A section has one list for each key, which later files replace or amend.
@@ -46,7 +51,7 @@ func networkManager(r hostfs.Root) *node.NetworkManager {
 	sections := map[string]map[string][]string{}
 	for _, file := range networkManagerFiles(r) {
 		lines := conffile.INI(r.Text(file))
-		if slices.ContainsFunc(lines, disablesFile) {
+		if file == node.NetworkManagerFile || slices.ContainsFunc(lines, disablesFile) {
 			continue
 		}
 		for _, line := range lastOfEachKey(lines) {

@@ -76,9 +76,9 @@ func TestManagersCountWhileTheyRun(t *testing.T) {
 
 	fixture.StartAs(t, "systemd-networkd")
 	fixture.StartAs(t, "NetworkManager")
-	manager, removesForeign := Observe(hostfs.Host, process.Find(hostfs.Host, Programs...))
-	assert.Equal(t, &node.NetworkManager{}, manager)
-	assert.True(t, removesForeign)
+	manager, networkd := Observe(hostfs.Host, process.Find(hostfs.Host, Programs...))
+	assert.Equal(t, &node.NetworkManager{Running: true}, manager)
+	assert.True(t, networkd.Running && networkd.RemovesForeign)
 }
 
 func FuzzNetworkManagerFiles(f *testing.F) {

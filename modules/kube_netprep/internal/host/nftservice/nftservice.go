@@ -2,81 +2,100 @@
 package nftservice
 
 import (
+	"cmp"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/conffile"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/systemd"
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
 const nftUnit = "nftables.service"
 
-// Observe finds the line with which an enabled nftables.service removes everybody's rules.
-func Observe(r hostfs.Root) *node.Place {
-	unit := r.First(hostfs.Layered("systemd/system/" + nftUnit)...)
-	// A masked unit is an empty one, and so loads nothing.
-	if unit == "" || !systemd.Enabled(r, nftUnit) {
+// Observe returns nil unless an enabled nftables.service removes everybody's rules when it starts, reloads or stops.
+func Observe(r hostfs.Root) *node.RulesetFlush {
+	if !systemd.StartsAtBoot(r, nftUnit) {
 		return nil
 	}
+	flush := &node.RulesetFlush{Program: "/usr/sbin/nft"}
 	seen := map[string]bool{}
-	for _, file := range nftConfigs(r, unit) {
-		if place := findFlush(r, file, seen); place != nil {
-			return place
+	for _, command := range commands(r) {
+		fields := strings.Fields(command.line)
+		if flushCommand.MatchString(command.line) {
+			flush.InUnit = append(flush.InUnit, command.place)
+		}
+		// Each distribution loads a file of its own.
+		if i := slices.IndexFunc(fields, func(w string) bool { return w == "-f" || w == "--file" }); command.key == "ExecStart" && i > 0 && i+1 < len(fields) {
+			config := conffile.Unquote(fields[i+1])
+			flush.Program, flush.Configs = strings.TrimLeft(fields[0], "-+!"), append(flush.Configs, config)
+			readRules(r, config, flush, seen)
 		}
 	}
-	return nil
-}
-
-// nftConfigs returns the files that the unit loads. Each distribution has its own.
-func nftConfigs(r hostfs.Root, unit string) []string {
-	var configs []string
-	for _, file := range append([]string{unit}, r.DropIns(hostfs.Layered("systemd/system/"+nftUnit+".d")...)...) {
-		for _, line := range conffile.INI(r.Text(file)) {
-			if line.Section != "Service" || line.Key != "ExecStart" {
-				continue
-			}
-			words := strings.Fields(line.Value)
-			if len(words) == 0 {
-				configs = nil
-			}
-			if i := slices.IndexFunc(words, func(w string) bool { return w == "-f" || w == "--file" }); i >= 0 && i+1 < len(words) {
-				configs = append(configs, conffile.Unquote(words[i+1]))
-			}
-		}
-	}
-	return configs
-}
-
-func findFlush(r hostfs.Root, file string, seen map[string]bool) *node.Place {
-	if seen[file] {
+	if len(flush.InRules)+len(flush.InUnit) == 0 {
 		return nil
+	}
+	return flush
+}
+
+var flushCommand = regexp.MustCompile(`flush\s+ruleset(\s+ip6?)?\s*($|[;'"])`)
+
+// command is one Exec line of the unit.
+type command struct {
+	key, line string
+	place     node.Place
+}
+
+// commands returns those that count once the drop-ins are applied. An empty line drops the earlier ones of its key.
+func commands(r hostfs.Root) []command {
+	var all []command
+	for _, file := range append([]string{systemd.UnitFile(r, nftUnit)}, r.DropIns(hostfs.Layered("systemd/system/"+nftUnit+".d")...)...) {
+		for _, line := range conffile.INI(r.Text(file)) {
+			switch {
+			case line.Section != "Service" || !strings.HasPrefix(line.Key, "Exec"):
+			case line.Value == "":
+				all = slices.DeleteFunc(all, func(c command) bool { return c.key == line.Key })
+			default:
+				all = append(all, command{line.Key, line.Value, node.Place{File: file, Line: line.Line}})
+			}
+		}
+	}
+	return all
+}
+
+// readRules notes the flushes and the tables of a file and of those that it includes.
+func readRules(r hostfs.Root, file string, flush *node.RulesetFlush, seen map[string]bool) {
+	if seen[file] {
+		return
 	}
 	seen[file] = true
 	number := 0
 	for line := range strings.Lines(r.Text(file)) {
 		number++
-		if !strings.Contains(line, "flush") && !strings.Contains(line, "include") {
+		if !strings.Contains(line, "flush") && !strings.Contains(line, "include") && !strings.Contains(line, "table") {
 			continue
 		}
 		for _, words := range nftStatements(line) {
-			if flushesKubernetes(words) {
-				return &node.Place{File: file, Line: number}
-			}
-			if len(words) != 2 || words[0] != "include" {
-				continue
-			}
-			for _, included := range nftIncludes(r, file, words[1]) {
-				if place := findFlush(r, included, seen); place != nil {
-					return place
+			switch table := tableStatement.FindStringSubmatch(strings.Join(words, " ")); {
+			case flushesKubernetes(words):
+				flush.InRules = append(flush.InRules, node.Place{File: file, Line: number})
+			case table != nil:
+				flush.Tables = lists.Union(flush.Tables, cmp.Or(table[1], "ip")+" "+table[2])
+			case len(words) == 2 && words[0] == "include":
+				for _, included := range nftIncludes(r, file, words[1]) {
+					readRules(r, included, flush, seen)
 				}
 			}
 		}
 	}
-	return nil
 }
+
+// tableStatement admits only names that are safe in a command.
+var tableStatement = regexp.MustCompile(`^(?:add |create )?table (?:(ip6?|inet|arp|bridge|netdev) )?([\w.-]+)(?: ?\{.*)?$`)
 
 // flushesKubernetes is true for a flush of all families, or of one that kube-proxy has its tables in.
 func flushesKubernetes(words []string) bool {

@@ -15,10 +15,17 @@ import (
 	"kube_netprep/molecule/lab"
 )
 
+func places(flush *node.RulesetFlush) []node.Place {
+	if flush == nil {
+		return nil
+	}
+	return append(flush.InRules, flush.InUnit...)
+}
+
 func TestRulesetFlushFollowsTheUnit(t *testing.T) {
 	const unit, wanted = "/usr/lib/systemd/system/nftables.service", "/etc/systemd/system/sysinit.target.wants/nftables.service"
 	installed := fixture.Files{
-		unit:                           "[Service]\nExecStart=/usr/sbin/nft -f /etc/nftables.conf\nExecStop=/usr/sbin/nft flush ruleset\n",
+		unit:                           "[Service]\nExecStart=/usr/sbin/nft -f /etc/nftables.conf\n",
 		"/etc/nftables.conf":           "#!/usr/sbin/nft -f\n\nflush ruleset\n",
 		"/etc/sysconfig/nftables.conf": "#include \"/etc/nftables.conf\"\n",
 		"/etc/nftables/main.nft":       "flush ruleset\n",
@@ -27,19 +34,23 @@ func TestRulesetFlushFollowsTheUnit(t *testing.T) {
 	enterprise := fixture.Files{unit: "[Service]\nExecStart=/sbin/nft -f /etc/sysconfig/nftables.conf\n"}
 	for name, c := range map[string]struct {
 		changes []fixture.Files
-		want    *node.Place
+		want    []node.Place
 	}{
 		"not enabled":      {nil, nil},
-		"enabled":          {[]fixture.Files{enabled}, &node.Place{File: "/etc/nftables.conf", Line: 3}},
+		"enabled":          {[]fixture.Files{enabled}, []node.Place{{File: "/etc/nftables.conf", Line: 3}}},
 		"masked":           {[]fixture.Files{enabled, {"/etc/systemd/system/nftables.service": "-> /dev/null"}}, nil},
 		"Enterprise Linux": {[]fixture.Files{enabled, enterprise}, nil},
 		"with its sample": {
-			[]fixture.Files{enabled, enterprise, {"/etc/sysconfig/nftables.conf": "include \"nftables/main.nft\"\n"}}, &node.Place{File: "/etc/nftables/main.nft", Line: 1},
+			[]fixture.Files{enabled, enterprise, {"/etc/sysconfig/nftables.conf": "include \"nftables/main.nft\"\n"}}, []node.Place{{File: "/etc/nftables/main.nft", Line: 1}},
 		},
 		"overridden": {[]fixture.Files{enabled, {"/etc/systemd/system/nftables.service.d/a.conf": "[Service]\nExecStart=\nExecStart=nft -f /etc/own.nft\n"}}, nil},
-		"circular":   {[]fixture.Files{enabled, {"/etc/nftables.conf": "include \"/etc/nftables.conf\"\n"}}, nil},
+		"in the unit": {
+			[]fixture.Files{enabled, {unit: "[Service]\nExecReload=nft 'flush ruleset; include \"/a\";'\nExecStop=nft flush ruleset\nExecStopPost=nft flush ruleset bridge\n"}},
+			[]node.Place{{File: unit, Line: 2}, {File: unit, Line: 3}},
+		},
+		"circular": {[]fixture.Files{enabled, {"/etc/nftables.conf": "include \"/etc/nftables.conf\"\n"}}, nil},
 	} {
-		assert.Equal(t, c.want, Observe(fixture.Root(t, append([]fixture.Files{installed}, c.changes...)...)), name)
+		assert.Equal(t, c.want, places(Observe(fixture.Root(t, append([]fixture.Files{installed}, c.changes...)...))), name)
 	}
 	assert.Nil(t, Observe(fixture.Root(t, enabled, fixture.Files{"/etc/nftables.conf": "flush ruleset"})), "the package was removed")
 }
@@ -64,6 +75,6 @@ func TestRulesetFlushAgreesWithNft(t *testing.T) {
 	} {
 		require.NoError(t, os.WriteFile("/etc/nftables.conf", []byte(config+"\n"), 0o644))
 		left := fixture.Sh(t, "nft add table ip kube-proxy; nft -f /etc/nftables.conf; nft list tables; nft flush ruleset")
-		assert.Equal(t, !strings.Contains(left, "kube-proxy"), Observe(hostfs.Host) != nil, config)
+		assert.Equal(t, !strings.Contains(left, "kube-proxy"), len(Observe(hostfs.Host).InRules) > 0, config)
 	}
 }

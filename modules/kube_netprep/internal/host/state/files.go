@@ -106,9 +106,10 @@ func attributesOf(path string) uint64 {
 }
 
 // WriteFile replaces a file in one step, and returns once it is on disk. A failure leaves nothing behind.
-func WriteFile(path, content string) error { return writeFile(path, content, fileMode) }
+func WriteFile(path, content string) error { return WriteFileAs(path, content, fileMode) }
 
-func writeFile(path, content string, mode fs.FileMode) error {
+// WriteFileAs is WriteFile for a file that has another mode than ours.
+func WriteFileAs(path, content string, mode fs.FileMode) error {
 	folder, draft := filepath.Dir(path), draftOf(path)
 	madeFolder := !exists(folder)
 	err := makeFolder(folder)

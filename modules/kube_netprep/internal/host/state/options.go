@@ -34,7 +34,7 @@ func WriteOptions(args map[string]any) {
 	if seen, _ := observeFile(node.OptionsFile, optionsMode); !seen.Irregular && seen.Content == text {
 		return
 	}
-	if err != nil || writeFile(node.OptionsFile, text, optionsMode) != nil {
+	if err != nil || WriteFileAs(node.OptionsFile, text, optionsMode) != nil {
 		_ = RemoveFile(node.OptionsFile)
 	}
 }

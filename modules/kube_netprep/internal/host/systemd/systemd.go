@@ -27,3 +27,16 @@ func Enabled(r hostfs.Root, unit string) bool {
 		return (path.Ext(name) == ".wants" || path.Ext(name) == ".requires") && r.Link(units+name+"/"+unit) != ""
 	})
 }
+
+// UnitFile is the file that defines a unit, or the empty string.
+func UnitFile(r hostfs.Root, unit string) string {
+	return r.First(hostfs.Layered("systemd/system/" + unit)...)
+}
+
+// StartsAtBoot reports whether a unit is installed, enabled and not masked.
+func StartsAtBoot(r hostfs.Root, unit string) bool {
+	return UnitFile(r, unit) != "" && Enabled(r, unit) && len(Masked(r, unit)) == 0
+}
+
+// IsInit reports whether systemd started the running system.
+func IsInit(r hostfs.Root) bool { return r.Exists("/run/systemd/system") }

@@ -1,4 +1,4 @@
-package main_test
+package lab
 
 import (
 	"bytes"
@@ -16,14 +16,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
-
-	"kube_netprep/molecule/lab"
 )
 
-// killAtStep runs the module's command and sends it SIGKILL just before the system call that would be its
+// KillAtStep runs the module's command and sends it SIGKILL just before the system call that would be its
 // change number n, from 1; with 0 it lets the run end. It describes the calls up to that one.
 // strace cannot do this: it counts each call and each thread apart, and Go moves between threads.
-func killAtStep(t *testing.T, cmd *exec.Cmd, n int) (steps []string) {
+func KillAtStep(t testing.TB, cmd *exec.Cmd, n int) (steps []string) {
 	t.Helper()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Ptrace: true, Setpgid: true}
 	runtime.LockOSThread()
@@ -61,7 +59,7 @@ func killAtStep(t *testing.T, cmd *exec.Cmd, n int) (steps []string) {
 			restarted := strings.HasPrefix(change, "write /proc/sys/") && len(steps) > 0 && steps[len(steps)-1] == change
 			if change != "" && !restarted {
 				if steps = append(steps, change); len(steps) == n {
-					if strings.HasPrefix(change, loading) {
+					if strings.HasPrefix(change, Loading) {
 						// The thread is modprobe's, and only in a VM, where the command is the module itself.
 						require.NoError(t, cmd.Process.Kill())
 					}
@@ -77,7 +75,8 @@ func killAtStep(t *testing.T, cmd *exec.Cmd, n int) (steps []string) {
 	}
 }
 
-const loading = "load "
+// Loading begins the description of a step that loads a kernel module.
+const Loading = "load "
 
 // tracee is a thread that is stopped in a system call.
 type tracee int
@@ -95,11 +94,11 @@ func (p tracee) pendingChange() string {
 		return ""
 	}
 	if call.number == unix.SYS_FINIT_MODULE {
-		return loading + path.Base(p.link(fmt.Sprint("fd/", call.args[0])))
+		return Loading + path.Base(p.link(fmt.Sprint("fd/", call.args[0])))
 	}
 	change := p.describe(call.number, call.args)
 	// What the packet test does in its own namespace vanishes with the process.
-	if change == "" || path.Base(p.link("exe")) != path.Base(lab.ModulePath) || p.link("ns/net") != p.link("root/proc/1/ns/net") {
+	if change == "" || path.Base(p.link("exe")) != path.Base(ModulePath) || p.link("ns/net") != p.link("root/proc/1/ns/net") {
 		return ""
 	}
 	return change

@@ -1,0 +1,39 @@
+//go:build full
+
+package firewall_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"kube_netprep/molecule/lab"
+)
+
+func init() { randomRounds, killStride, clusterModes = 25, 1, append(clusterModes, "iptables") }
+
+// Enterprise Linux 8 has firewalld 0.9. Debian testing has the newest release.
+func TestOldestAndNewestFirewalld(t *testing.T) {
+	for release, options := range map[string][]lab.Option{
+		"oldest": {lab.Suite("bullseye"), lab.With("firewalld", "tools")},
+		"newest": {lab.With("tools", "firewalld/forky")},
+	} {
+		for name, test := range map[string]func(*testing.T, *site){
+			"fixes":   func(t *testing.T, s *site) { pasteFixes(t, firewalld, s) },
+			"manage":  func(t *testing.T, s *site) { manageAndReset(t, firewalld, s) },
+			"image":   func(t *testing.T, s *site) { prepareImage(t, firewalld, s) },
+			"reading": func(t *testing.T, s *site) { readingAgrees(t, firewalld, s) },
+			"zone":    sshInAnotherZone,
+			"unsaved": func(t *testing.T, s *site) { unsavedRules(t, s.Host) },
+			"flush": func(t *testing.T, s *site) {
+				firewalld.switchOn(s.Host)
+				assert.Equal(t, hostPortSurvivesAReload(s.Host, firewalld), s.Check(calico).Finding("ruleset_flushed") == lab.Finding{})
+			},
+		} {
+			t.Run(release+"/"+name, func(t *testing.T) {
+				t.Parallel()
+				test(t, newSite(t, options...))
+			})
+		}
+	}
+}

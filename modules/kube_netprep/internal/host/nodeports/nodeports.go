@@ -1,0 +1,86 @@
+// Package nodeports keeps the nftables table that limits NodePorts to the cluster's clients, and the unit that loads it at boot.
+//
+// kube-proxy translates a NodePort's address before firewalld or ufw sees the packet. firewalld then accepts it ahead of
+// every policy, and kube-proxy's own rule does so ahead of ufw. Only a table of our own can refuse it.
+package nodeports
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
+	"kube_netprep/modules/kube_netprep/internal/host/netfilter"
+	"kube_netprep/modules/kube_netprep/internal/host/program"
+	"kube_netprep/modules/kube_netprep/internal/host/state"
+	"kube_netprep/modules/kube_netprep/internal/node"
+)
+
+const (
+	unitName = "kube_netprep-nodeports.service"
+	unitFile = "/etc/systemd/system/" + unitName
+	wantedBy = "/etc/systemd/system/multi-user.target.wants/" + unitName
+
+	unit = `# Written by kube_netprep for cluster_clients. Its next run undoes any change that is made here.
+[Unit]
+Description=Limit Kubernetes NodePorts to the cluster's clients
+Wants=network-pre.target
+Before=network-pre.target
+After=nftables.service
+ConditionPathExists=` + node.GuardFile + `
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=nft -f ` + node.GuardFile + `
+
+[Install]
+WantedBy=multi-user.target
+`
+)
+
+// Observe starts no program. In an image, live is false and the kernel's table does not count.
+func Observe(r hostfs.Root, kernel node.Netfilter, live bool) node.NodePortGuard {
+	loaded, enabled := slices.Contains(kernel.Objects, node.GuardTable), r.Link(wantedBy) != ""
+	cutOff := state.HasDraft(r.Path(unitFile)) || state.HasDraft(r.Path(node.GuardFile))
+	return node.NodePortGuard{
+		Ruleset: r.Text(node.GuardFile),
+		Present: loaded || enabled || cutOff || r.Exists(unitFile) || r.Exists(node.GuardFile),
+		Whole:   (loaded || !live || kernel.Unreadable != "") && enabled && !cutOff && r.Text(unitFile) == unit,
+	}
+}
+
+// Set loads the ruleset before it saves it. So one that nft rejects is never left for the next boot.
+func Set(ruleset string, live bool) error {
+	if live {
+		if _, err := program.Run(ruleset, "nft", "-f", "-"); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(state.WriteFile(unitFile, unit), os.MkdirAll(filepath.Dir(wantedBy), 0o755)); err != nil {
+		return fmt.Errorf("writing %s: %w", unitFile, err)
+	}
+	if err := os.Symlink(unitFile, wantedBy); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := state.WriteFile(node.GuardFile, ruleset); err != nil {
+		return fmt.Errorf("writing %s: %w", node.GuardFile, err)
+	}
+	return nil
+}
+
+// Remove takes away every part that is there.
+func Remove(live bool) error {
+	for _, file := range []string{node.GuardFile, wantedBy, unitFile} {
+		if err := state.RemoveFile(file); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("removing %s: %w", file, err)
+		}
+	}
+	if live && slices.Contains(netfilter.Observe().Objects, node.GuardTable) {
+		return netfilter.Remove([]node.Object{node.GuardTable})[node.GuardTable]
+	}
+	return nil
+}

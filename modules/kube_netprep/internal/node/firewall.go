@@ -1,0 +1,111 @@
+package node
+
+// The firewalls that can be read and managed.
+const (
+	Firewalld = "firewalld"
+	UFW       = "ufw"
+)
+
+// HostFirewall is firewalld or ufw, as it is installed on a host.
+type HostFirewall struct {
+	Name string
+	// Running says that it filters packets now, and Enabled that it is set to start at boot.
+	Running, Enabled bool
+	// Unreadable says why its configuration could not be read whole. Rules then prove nothing.
+	Unreadable string
+	// Denied says that the reason is only that this user is not root.
+	Denied bool
+	// Input and Forward are its saved configuration, in the order in which a new connection meets it.
+	Input, Forward []FirewallRule
+
+	// Ours are the openings that carry our name, and Theirs those of the operator that look the same.
+	Ours, Theirs []Opening
+	// Leftovers says that our files hold something other than Ours, or that the running firewall has not loaded them.
+	Leftovers bool
+	// Unwritable says why root could not change its files.
+	Unwritable string
+
+	// FiltersOutput says that it denies outgoing traffic by default.
+	FiltersOutput bool
+	// ReloadFlushes is why each reload empties the tables of iptables, or nil.
+	ReloadFlushes *Cause
+
+	// The rest describes firewalld.
+
+	// Unsaved is what a reload would discard, and Unloaded what it would add. Each entry names one setting.
+	Unsaved, Unloaded []string
+	// Closing are those of Unloaded that could shut somebody out.
+	Closing []string
+	// Silent says why the running daemon could not be asked for those two.
+	Silent string
+	// ClosedZones says that a zone in use drops or rejects by default. Releases before 2.0 do so ahead of late policies.
+	ClosedZones bool
+	// StrictForward says that connections which another program has translated are filtered too.
+	StrictForward bool
+	// NoPolicies marks a release before 0.9.
+	NoPolicies bool
+	// Objects are the names of its policies and ipsets.
+	Objects []string
+}
+
+// FirewallVerdict is what a rule does to a new connection.
+type FirewallVerdict int
+
+// A rule without a verdict only holds other rules.
+const (
+	FirewallAccepts FirewallVerdict = iota + 1
+	FirewallDenies
+	// FirewallSlot does nothing. It marks the place at which the openings of manage_firewall take effect.
+	FirewallSlot
+)
+
+// FirewallRule matches the packets that meet all of its conditions. A condition that is left zero holds for all.
+type FirewallRule struct {
+	Sources, Destinations Networks
+	// In and Out are interface names. One that ends in + stands for all that begin so.
+	In, Out  []string
+	Protocol Protocol
+	Ports    Ports
+	// Translated matches only connections whose destination was changed, as a NodePort's is.
+	Translated bool
+	// Unsure says that there is a further condition, which cannot be judged from the files.
+	Unsure bool
+
+	Verdict FirewallVerdict
+	// Rules are tried in order when this one matches. If none gives a verdict, the next rule follows.
+	Rules []FirewallRule
+
+	// Ours marks an opening of manage_firewall.
+	Ours bool
+	// Origin names the rule for a person.
+	Origin string
+	// Default marks what happens when no rule says otherwise, and ChainPolicy the kind of default that a later iptables rule beats.
+	Default, ChainPolicy bool
+	// Undo is the command that lifts a denial which no opening can get ahead of.
+	Undo string
+}
+
+// GuardFile holds the ruleset of the NodePortGuard.
+const GuardFile = "/etc/kube_netprep-nodeports.nft"
+
+// GuardTable is the NodePortGuard in the kernel.
+var GuardTable = Object{Kind: KindTable, Family: "inet", Name: "kube_netprep_nodeports"}
+
+// NodePortGuard is our nftables table that keeps NodePorts to cluster_clients, with the files that load it at boot.
+type NodePortGuard struct {
+	// Ruleset is the content of its file.
+	Ruleset string
+	// Present says that some part of it is on the host, and Whole that every part is.
+	Present, Whole bool
+}
+
+// ProtocolNumbered is the Protocol of an IP protocol's number.
+func ProtocolNumbered(number string) Protocol {
+	switch number {
+	case "6":
+		return TCP
+	case "17":
+		return UDP
+	}
+	return Protocol(number)
+}
