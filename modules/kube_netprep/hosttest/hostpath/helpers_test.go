@@ -32,8 +32,13 @@ type host struct {
 
 func newHost(t *testing.T) host {
 	t.Helper()
+	return hostWith(t, "containernetworking-plugins", "tools")
+}
+
+func hostWith(t *testing.T, layers ...string) host {
+	t.Helper()
 	t.Parallel()
-	h := host{lab.Node(t, lab.With("containernetworking-plugins", "tools")), t}
+	h := host{lab.Node(t, lab.With(layers...)), t}
 	h.Sh("sysctl -w net.ipv6.conf.default.accept_dad=0")
 	return h
 }
