@@ -9,7 +9,7 @@ from ansible.errors import AnsibleActionFail
 
 from . import k3s, kubespray, rke2
 from .layout import Layout
-from .values import Options, Variables, flag, if_known, stacks, word
+from .values import Options, Variables, flag, if_known, items, stacks, word
 
 _INSTALLERS = {"k3s": k3s, "rke2": rke2}
 
@@ -28,7 +28,7 @@ def module_options(
     if options:
         # They start kube-proxy in this mode unless they are told otherwise.
         options.setdefault("kube_proxy_mode", "iptables")
-    elif roles := layout.roles(host):
+    if "node_roles" not in options and (roles := layout.roles(host)):
         options["node_roles"] = roles
 
     named = kubespray.options(variables, options, overrides, runs_kube_vip=layout.may_be_control_plane(host))
@@ -40,6 +40,21 @@ def module_options(
     if "node_address" not in options and (own := addresses(variables, "ip", {**options, **overrides})):
         options["node_address"] = own
     return {**options, **overrides}
+
+
+def node_addresses(
+    host: str, variables: Variables, layout: Layout, variables_of: Callable[[str], Variables]
+) -> list[str]:
+    """Return a host's own addresses, if the inventory has one for each IP stack.
+
+    It is called for every host, and some of kubespray's defaults are slow to render, so it reads only what it must.
+    """
+    options = installer_options(host, variables, layout, variables_of)
+    options.update(kubespray.stack_options(variables))
+    options.update(own_options(variables))
+    given = items(options.get("node_address")) or addresses(variables, "ip", options)
+    found = [ipaddress.ip_address(word(address)) for address in given]
+    return [str(address) for address in found] if {a.version for a in found}.issuperset(stacks(options)) else []
 
 
 def installer_options(

@@ -80,8 +80,7 @@ _REPLACEMENTS = ("calico_bpf_enabled", "cilium_kube_proxy_replacement", "kube_ro
 def options(variables: Variables, base: Options, overrides: Options, *, runs_kube_vip: bool) -> Options:
     """Return the options that the variables give. The caller lays them over the base, and under the overrides."""
     found = {name: variables[name] for name in OPTIONS if name in variables}
-    if not word(found.get("ipv6_stack")) and "enable_dual_stack_networks" in variables:
-        found["ipv6_stack"] = variables["enable_dual_stack_networks"]
+    found.update(stack_options(variables))
     if word(variables.get("kube_proxy_deployed")):
         found["kube_proxy_remove"] = not switch("kube_proxy_deployed", variables["kube_proxy_deployed"])
         if not found["kube_proxy_remove"]:
@@ -106,6 +105,13 @@ def options(variables: Variables, base: Options, overrides: Options, *, runs_kub
         found["network_tunnel_port"] = port
     if dataplane := _dataplane(plugin, variables, chosen):
         found["network_dataplane"] = dataplane
+    return found
+
+
+def stack_options(variables: Variables) -> Options:
+    found = {name: variables[name] for name in ("ipv4_stack", "ipv6_stack") if word(variables.get(name))}
+    if "ipv6_stack" not in found and "enable_dual_stack_networks" in variables:
+        found["ipv6_stack"] = variables["enable_dual_stack_networks"]
     return found
 
 

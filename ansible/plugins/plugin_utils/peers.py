@@ -12,7 +12,7 @@ from . import auto, cluster, findings, inventory
 from .findings import Finding
 from .names import names
 from .role import RoleAction
-from .values import Options, Result, flag, items, resets, stacks
+from .values import Options, Result, Variables, flag, items, resets
 
 _WITNESSES = 3
 # Without manage_firewall every host reads the others' variables by itself, and that grows with the square.
@@ -48,7 +48,7 @@ def look(action: RoleAction, host: str) -> Result:
     _, result = action.ask(action.delegated_variables(host))
     if "node_addresses" not in result:
         return {"msg": result["msg"]}
-    reachable_at = _with_access_addresses(action, host, result["node_addresses"])
+    reachable_at = _with_access_addresses(action.rendered_of(host), result["node_addresses"])
     return {"addresses": reachable_at, "admits": result.get("admitted_nodes", [])}
 
 
@@ -149,18 +149,17 @@ def _outside(action: RoleAction, hosts: Sequence[str]) -> list[str]:
 def _in_inventory(action: RoleAction, host: str) -> list[str]:
     """Return the host's addresses, if the inventory has one for each of its IP stacks."""
     try:
-        options = action.host_options(action.variables_of(host))
-        own = [ip_address(str(address).strip()) for address in items(options.get("node_address"))]
-        if not {address.version for address in own}.issuperset(stacks(options)):
-            return []
-        return _with_access_addresses(action, host, [str(address) for address in own])
+        variables = action.rendered_of(host)
+        return _with_access_addresses(
+            variables, inventory.node_addresses(host, variables, action.layout, action.rendered_of)
+        )
     except (AnsibleError, ValueError):
         # The host's own task reports what is wrong with its variables.
         return []
 
 
-def _with_access_addresses(action: RoleAction, host: str, own: list[str]) -> list[str]:
+def _with_access_addresses(variables: Variables, own: list[str]) -> list[str]:
     """Behind NAT, kubespray's nodes know each other by access_ip, and packets may come from either address."""
     versions = {ip_address(address).version for address in own}
     stacks_on = {"ipv4_stack": 4 in versions, "ipv6_stack": 6 in versions}
-    return own + inventory.addresses(action.rendered_of(host), "access_ip", stacks_on)
+    return own + inventory.addresses(variables, "access_ip", stacks_on)

@@ -183,3 +183,12 @@ def test_addresses():
     assert "node_address" not in options({"ip": "dhcp"})
     with pytest.raises(AnsibleActionFail, match="value of ip must be an IP address, got: dhcp"):
         options({"ip": "dhcp", "kube_netprep_options": {"manage_firewall": True}})
+
+
+def test_the_inventory_speaks_for_a_peer_only_when_it_has_an_address_for_each_stack():
+    def addresses(**variables):
+        return inventory.node_addresses("host", variables, Layout({}), None)
+
+    assert addresses(ip="192.0.2.1", ip6="2001:db8::1") == ["192.0.2.1"]
+    assert addresses(ip="192.0.2.1", enable_dual_stack_networks=True) == []
+    assert addresses(ip="192.0.2.1", kube_netprep_options={"node_address": "192.0.2.9"}) == ["192.0.2.9"]
