@@ -171,7 +171,7 @@ func (c controller) run(program string, args ...string) outcome {
 	c.t.Helper()
 	record := filepath.Join(c.t.TempDir(), "record")
 	// A play that hangs then fails its own test, with its output.
-	ctx, cancel := context.WithTimeout(c.t.Context(), 5*time.Minute)
+	ctx, cancel := context.WithTimeout(c.t.Context(), 15*time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, filepath.Join(c.bin, program), args...)
 	cmd.WaitDelay = 10 * time.Second

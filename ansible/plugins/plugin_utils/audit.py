@@ -102,8 +102,10 @@ def failing(report: Report) -> list[str]:
 
 
 def _pending(action: Result) -> dict[str, str | None]:
-    # The content of a file would make the report of a large fleet huge.
-    return {key: action[key] for key in ("kind", "name", *(("before", "after") if action["kind"] == "sysctl" else ()))}
+    change = "add" if action["before"] is None else "remove" if action["after"] is None else "update"
+    # Only a sysctl keeps its values. The content of a file would make the report of a large fleet huge.
+    values = {key: action[key] for key in ("before", "after")} if action["kind"] == "sysctl" else {}
+    return {"kind": action["kind"], "name": action["name"], "change": change, **values}
 
 
 def _judged_together(hosts: Mapping[str, Host], seen: Mapping[str, cluster.Sighting]) -> dict[str, Host]:

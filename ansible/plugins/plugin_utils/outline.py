@@ -137,7 +137,8 @@ def _changes(pending: Sequence[Mapping[str, Any]], limits: Limits) -> str:
 
 def _change(action: Mapping[str, Any]) -> str:
     if action.get("after") is None or action["before"] is None:
-        return f"{action['kind'].replace('_', ' ')} {action['name']}"
+        state = {"add": "is missing", "remove": "is no longer wanted", "update": "is not as it should be"}
+        return f"{action['kind'].replace('_', ' ')} {action['name']} {state[action['change']]}"
     return f"{action['name']} is {action['before'][:40] or 'empty'} and should be {action['after'][:40] or 'empty'}"
 
 

@@ -1,0 +1,77 @@
+package tests_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"kube_netprep/molecule/lab"
+)
+
+const onlyUFW = "systemctl disable firewalld; ufw --force enable\n"
+
+// reaches reports whether a real connection from one host gets to a port of another.
+func reaches(from, to *lab.Host, port string) bool {
+	_, err := from.Try("socat -u /dev/null TCP:" + to.IPv4() + ":" + port + ",connect-timeout=3")
+	return err == nil
+}
+
+func TestTheRoleGivesAManagedFirewallTheClustersNodes(t *testing.T) {
+	t.Parallel()
+	network := lab.NewSwitch(t, lab.With("firewalld", "tools", "ufw"))
+	hosts := network.Nodes("master", "etcd1", "new")
+	master, etcd, added := hosts[0], hosts[1], hosts[2]
+	for _, h := range []*lab.Host{master, etcd} {
+		h.Sh(onlyUFW + "cp /usr/bin/socat /opt/lab/etcd\n/opt/lab/etcd TCP-LISTEN:2379,fork,reuseaddr /dev/null >/dev/null 2>&1 &\n" + lab.Until("ss -Hltn sport 2379 | grep -q ."))
+	}
+	const groups = "[kube_control_plane]\nmaster\n[etcd]\netcd1\n[all:vars]\nkube_proxy_mode=nftables\nkube_pods_subnet=10.244.0.0/16\n"
+	base := installed(t, stable, hosts...)
+	cluster := func(workers string) controller {
+		return base.grouped(groups+"[kube_node]\n"+workers).withGroupVars("all", examples(t, "docs/fleets.md", "yaml")[1])
+	}
+
+	// No host has an address in the inventory, and each batch has one host.
+	o := cluster("").play("serial: 1\nroles: [" + module + "]").succeeded()
+	assert.Equal(t, map[string]string{"master": "changed", "etcd1": "changed", "new": "skipped"}, o.statuses(prepareTask))
+	assert.Equal(t, []string{"2379-2380/tcp"}, o.judgement("etcd1").portsFromNodes())
+	assert.True(t, reaches(master, etcd, "2379"))
+	assert.False(t, reaches(etcd, master, "2379"), "the control plane runs no etcd")
+	require.False(t, reaches(added, etcd, "2379"))
+
+	grown := cluster("new ip=" + added.IPv4() + "\n")
+	result := grown.playbook("kube_netprep.node.prepare", "--limit", "new").succeeded().result(prepareTask, "new")
+	assert.False(t, result.Ready)
+	assert.True(t, strings.HasPrefix(result.Msg, "Not ready"), result.Msg)
+	assert.Contains(t, result.Finding("node_not_admitted").Message, "etcd1, master does not admit new")
+
+	// The control plane is down, and has no address in the inventory.
+	o = grown.grouped("master ansible_ssh_executable=false").
+		playbook("kube_netprep.node.prepare", "--limit", "etcd1").succeeded()
+	assert.Contains(t, o.result(prepareTask, "etcd1").Finding("peer_not_seen").Message, "master")
+	assert.True(t, reaches(added, etcd, "2379"))
+	assert.True(t, reaches(master, etcd, "2379"), "a peer that was not looked at was removed")
+
+	grown.playbook(auditPlaybook).failed("3 hosts: 2 ready, 1 drifted.", "Drifted\n  On master: firewall rule ufw: ", " is missing")
+
+	cluster("").playbook("kube_netprep.node.prepare", "--limit", "etcd1").succeeded()
+	assert.False(t, reaches(added, etcd, "2379"), "a node that left the inventory is still admitted")
+}
+
+func TestTheAuditAndPreflightFollowAWarningThatBlocks(t *testing.T) {
+	t.Parallel()
+	h := lab.Node(t, lab.With("firewalld", "tools", "ufw"))
+	h.Sh(onlyUFW)
+	c := installed(t, stable, h).grouped("[k8s_cluster]\nnode ip=" + lab.NodeIPv4 + "\nother ip=192.0.2.77\n" +
+		"[all:vars]\nkube_proxy_mode=nftables\nkube_pods_subnet=10.244.0.0/16\n")
+	const preflight = "tasks: [import_role: {name: " + module + ", tasks_from: preflight}]"
+
+	result := c.playbook("kube_netprep.node.prepare", "--limit", "node").succeeded().result(prepareTask, "node")
+	assert.False(t, result.Ready)
+	assert.Contains(t, result.Finding("firewall_blocks").Fix, "192.0.2.77")
+
+	c.playbook(auditPlaybook, "--limit", "node").failed("1 host: 1 blocked.", "blocking warning firewall_blocks")
+	c.play(preflight, "--limit", "node").failed("Not ready.", "firewall_blocks")
+	c.play(preflight, "--limit", "node", "-e", `{"kube_netprep_options": {"ignore_findings": ["firewall_blocks"]}}`).succeeded()
+}
