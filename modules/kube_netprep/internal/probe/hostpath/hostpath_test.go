@@ -3,7 +3,6 @@ package hostpath
 import (
 	"fmt"
 	"net/netip"
-	"os/exec"
 	"slices"
 	"testing"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"kube_netprep/modules/kube_netprep/internal/host/fixture"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/molecule/lab"
@@ -30,12 +30,7 @@ func dualStack(podLink string, bridged bool) node.HostPathTest {
 	}
 }
 
-func sh(t *testing.T, script string) string {
-	t.Helper()
-	out, err := exec.Command("sh", "-ec", script).CombinedOutput()
-	require.NoError(t, err, "%s\n%s", script, out)
-	return string(out)
-}
+var sh = fixture.Sh
 
 func mustRun(t *testing.T, test node.HostPathTest) node.HostPath {
 	t.Helper()

@@ -3,7 +3,6 @@ package trace
 import (
 	"net"
 	"net/netip"
-	"os/exec"
 	"testing"
 	"time"
 
@@ -11,18 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/host/fixture"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/molecule/lab"
 )
 
 const port = 7000
 
-func sh(t *testing.T, script string) string {
-	t.Helper()
-	out, err := exec.Command("sh", "-ec", script).CombinedOutput()
-	require.NoError(t, err, "%s\n%s", script, out)
-	return string(out)
-}
+var sh = fixture.Sh
 
 // send ignores the error with which a drop on the way out is reported.
 func send(t *testing.T, to netip.Addr, port uint16) {
