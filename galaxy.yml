@@ -1,7 +1,7 @@
 ---
 namespace: kube_netprep
 name: node
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 description: Make a Linux host ready for Kubernetes networking, now and after a reboot, and prove it
 authors:

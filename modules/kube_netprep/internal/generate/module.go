@@ -30,7 +30,7 @@ func moduleDoc(name string, options, result *spec.Schema) string {
 	doc.prose("description",
 		"Installs the packages, loads the kernel modules and sets the sysctls that kube-proxy, the network plugin and "+
 			"kube-vip need, now and after a reboot, and proves it with a test connection.",
-		"If the host cannot be made ready, the task changes nothing, and `findings` says why and what to do.",
+		"If the host cannot be made ready, `findings` says why and what to do. An error that can be seen beforehand stops the task before any change.",
 		"With `state=absent` it removes what kube-proxy left behind and undoes the preparation.")
 	doc.set("author", author)
 	doc.prose("requirements", "Linux, and root to make changes. The host needs no Python.")
