@@ -177,6 +177,7 @@ func TestCheckModeIsExactWhereOneKeyOverwritesOthers(t *testing.T) {
 	sequences := [][]lab.Args{
 		{{"net.ipv4.conf.default.forwarding": 1}, {}},
 		{{keys[0]: 1, keys[1]: 0}},
+		{{"net.ipv4.conf.default.arp_announce": 2, "net.ipv4.conf.lan.arp_announce": 0}},
 	}
 	for seed := range uint64(12) {
 		random, sequence := rand.New(rand.NewPCG(seed, 0)), make([]lab.Args, 3)

@@ -63,7 +63,7 @@ func Make(opts node.Options, facts *node.Facts) *Plan {
 	record := planRecord(needs, facts, all)
 	if record.unwritable {
 		// These could not be undone.
-		set.Steps = nil
+		set.Steps, set.Unblocking = nil, nil
 		written.Steps = lists.Where(written.Steps, func(s step.Step) bool { return s.Action().Name != node.SysctlFile })
 	}
 	if opts.Resets() {
@@ -72,6 +72,10 @@ func Make(opts node.Options, facts *node.Facts) *Plan {
 	} else {
 		// Live values precede the boot files, so that one that the kernel rejects is never persisted.
 		p.Steps = slices.Concat(installed.Steps, loaded.Steps, record.before, set.Steps, written.Steps, reloaded.Steps, opened.Steps, removed.Steps, record.after)
+	}
+	if len(set.Unblocking) > 0 {
+		// No package can be downloaded before this.
+		p.Steps = slices.Concat(record.before, set.Unblocking, p.Steps)
 	}
 
 	findings = slices.Concat(findings, all.Findings, advice.MaskedBootServices(facts, all.Owned), advice.OnSurroundings(needs, facts), conflicts, record.findings)

@@ -86,3 +86,13 @@ func TestAnAcceptRAStaysUntilReset(t *testing.T) {
 	p := decide(t, nil, held("2", record{Name: acceptRA, Value: "2", Original: new("1"), NeededBy: []string{"ipv6-default-route"}}))
 	assert.NotNil(t, finalRecord(p).Owned.Sysctl(acceptRA))
 }
+
+func TestAHostWithoutEphemeralPortsGetsThemBackBeforeAnyDownload(t *testing.T) {
+	for live, want := range map[string]list{
+		"30000-65535": {node.StateFile, sysctlconf.ReservedPorts, "iptables"},
+		"30000-40000": {"iptables", "nf_tables", "nft_compat"},
+	} {
+		actions := decide(t, nil, held(live, record{Name: sysctlconf.ReservedPorts, Value: live, Original: new("")})).Actions()
+		assert.Equal(t, want, list{actions[0].Name, actions[1].Name, actions[2].Name}, live)
+	}
+}

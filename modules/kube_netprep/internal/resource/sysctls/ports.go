@@ -1,13 +1,14 @@
 package sysctls
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/step"
 	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
@@ -15,7 +16,7 @@ import (
 const enoughEphemeralPorts = 10_000
 
 // kernelEphemeralPorts is the range that the kernel starts with.
-const kernelEphemeralPorts = "32768 60999"
+var kernelEphemeralPorts = node.Ports{{First: 32768, Last: 60999}}
 
 // shareReservedPorts joins our ports to everybody else's, since a write replaces the whole list.
 func (p planner) shareReservedPorts(list *needList) (findings []node.Finding) {
@@ -76,18 +77,17 @@ func (p planner) shareReservedPorts(list *needList) (findings []node.Finding) {
 // ephemeralRanges are the ports of outgoing connections after this run, and after a boot.
 func (p planner) ephemeralRanges(list *needList) []node.Ports {
 	atBoot, _ := p.facts.SysctlConfig.AtBoot(sysctlconf.EphemeralPorts)
-	values := []string{p.facts.Sysctls[sysctlconf.EphemeralPorts].Value, cmp.Or(atBoot.Value, kernelEphemeralPorts)}
+	values := []string{p.facts.Sysctls[sysctlconf.EphemeralPorts].Value, atBoot.Value}
 	if given := list.find(sysctlconf.EphemeralPorts); given != nil {
 		values = []string{given.Value}
 	}
-	var ranges []node.Ports
-	for _, value := range values {
+	return lists.Map(values, func(value string) node.Ports {
 		var r node.PortRange
-		if _, err := fmt.Sscan(value, &r.First, &r.Last); err == nil && r.First <= r.Last {
-			ranges = append(ranges, node.Ports{r})
+		if _, err := fmt.Sscan(value, &r.First, &r.Last); err != nil || r.First > r.Last {
+			return kernelEphemeralPorts
 		}
-	}
-	return ranges
+		return node.Ports{r}
+	})
 }
 
 func portsOfOtherFiles(facts *node.Facts) node.Ports {
@@ -107,4 +107,10 @@ func portsWithoutOurs(facts *node.Facts) node.Ports {
 		ours = ours.Without(node.PortsIn(*record.Original))
 	}
 	return live.Without(ours)
+}
+
+// freesEphemeralPorts reports whether a step changes the reserved ports of a host that has none left for outgoing connections.
+func (p planner) freesEphemeralPorts(s step.Step) bool {
+	live := node.PortsIn(p.facts.Sysctls[sysctlconf.ReservedPorts].Value)
+	return s.Action().Name == sysctlconf.ReservedPorts && live.Covers(p.ephemeralRanges(&needList{})[0])
 }

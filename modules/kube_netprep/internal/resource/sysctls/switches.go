@@ -106,3 +106,15 @@ func (p *valuePlan) undoSideEffects(record node.Owned, value string) {
 		}
 	}
 }
+
+// mayFollowDefault reports whether this plan changes the IPv4 default of an interface's key to another value. The kernel
+// copies that to each interface on which the key was never written, and does not show which those are. So the key is
+// written even when it looks right.
+func (p *valuePlan) mayFollowDefault(t target) bool {
+	prefix, link, setting, _ := sysctlconf.SplitLinkKey(t.name)
+	if prefix != "net.ipv4.conf" || link == "all" || link == "default" || setting == "forwarding" {
+		return false
+	}
+	def, aimed := p.target(sysctlconf.LinkKey("ipv4", "default", setting))
+	return aimed && !sysctlconf.SameValue(def.value, t.value) && !sysctlconf.SameValue(def.value, p.facts.Sysctls[def.name].Value)
+}

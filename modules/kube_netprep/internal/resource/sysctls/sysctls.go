@@ -14,6 +14,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/profile"
 	"kube_netprep/modules/kube_netprep/internal/resource"
 	"kube_netprep/modules/kube_netprep/internal/resource/modules"
+	"kube_netprep/modules/kube_netprep/internal/step"
 	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
@@ -35,6 +36,8 @@ type Planned struct {
 	Sysctls []Sysctl
 	// Lines are those of the boot file.
 	Lines []dropin.Sysctl
+	// Unblocking is the step, if any, without which the host can open no connection. It is not among the Steps.
+	Unblocking []step.Step
 }
 
 type planner struct {
@@ -53,6 +56,9 @@ func Plan(needs *profile.Profile, facts *node.Facts, loaded modules.Planned) Pla
 	}
 	planned := planValues(needs, facts, lists.Where(needed, func(s Sysctl) bool { return !s.Skip }))
 	planned.Sysctls, planned.Findings = needed, slices.Concat(findings, planned.Findings)
+	if i := slices.IndexFunc(planned.Steps, p.freesEphemeralPorts); i >= 0 && !needs.Options.Resets() {
+		planned.Unblocking, planned.Steps = []step.Step{planned.Steps[i]}, slices.Delete(slices.Clone(planned.Steps), i, i+1)
+	}
 	return planned
 }
 

@@ -183,7 +183,7 @@ func (p *valuePlan) writes() (steps []step.Step, findings []node.Finding) {
 			write.Before = &value
 		}
 		if write.Before != nil {
-			if sysctlconf.SameValue(*write.Before, t.value) {
+			if sysctlconf.SameValue(*write.Before, t.value) && !p.mayFollowDefault(t) {
 				continue
 			}
 			if obstacles := writeObstacles(p.facts, write, ""); obstacles != nil {
