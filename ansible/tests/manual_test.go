@@ -33,19 +33,26 @@ func firstExample(t *testing.T, page string) string {
 
 func TestTheKubeadmExampleGivesKubeProxyItsMode(t *testing.T) {
 	t.Parallel()
-	h := lab.Node(t, lab.Named("master"), lab.With("python"))
-	h.Put(filepath.Join(lab.Tool(t, "kubernetes-1.34"), "kubeadm"), "/opt/lab/kubeadm")
+	hosts := lab.NewSwitch(t, lab.With("python", "tools")).Nodes("node1", "node2")
+	master, worker := hosts[0], hosts[1]
+	master.Put(filepath.Join(lab.Tool(t, "kubernetes-1.34"), "kubeadm"), "/opt/lab/kubeadm")
 	// A node cannot hold a control plane, so of init's phases the real kubeadm runs only kube-proxy's.
-	h.WriteFile("/usr/local/bin/kubeadm", `#!/bin/sh
-echo "$*" >/run/kubeadm-args
-exec /opt/lab/kubeadm "$1" phase addon kube-proxy --print-manifest "$2" >/run/manifest
-`)
+	const kubeadm = `#!/bin/sh
+echo "$*" >/run/kubeadm-"$1"
+case $1 in
+init) exec /opt/lab/kubeadm init phase addon kube-proxy --print-manifest "$2" >/run/manifest ;;
+token) echo kubeadm join 192.0.2.11:6443 --token t ;;
+esac
+`
+	master.WriteFile("/usr/local/bin/kubeadm", kubeadm)
+	worker.WriteFile("/usr/local/bin/kubeadm", kubeadm)
 
-	c := installed(t, newest, h).grouped(`[kube_control_plane]
-master kube_proxy_mode=nftables kube_network_plugin=flannel kubeadm_ignore_preflight_errors=NumCPU,Swap
-`)
-	c.playbook(c.write(filepath.Join(c.home, "cluster.yml"), firstExample(t, "docs/kubeadm.md"))).succeeded()
+	c := installed(t, newest, hosts...).grouped("[all:vars]\nkubeadm_ignore_preflight_errors=NumCPU,Swap\n")
+	c.inventory = append(c.inventory, c.write(filepath.Join(c.home, "hosts.yml"), firstExample(t, "docs/tutorial.md")))
+	c.playbook(c.write(filepath.Join(c.home, "cluster.yml"), firstExample(t, "docs/kubeadm.md")), "--limit", "node1,node2").succeeded()
 
-	assert.Equal(t, "init --config=/etc/kubeadm.yml --ignore-preflight-errors=NumCPU,Swap", h.Sh("cat /run/kubeadm-args"))
-	assert.Contains(t, h.ReadFile("/run/manifest"), "mode: nftables")
+	assert.Equal(t, "init --config=/etc/kubeadm.yml --ignore-preflight-errors=NumCPU,Swap", master.Sh("cat /run/kubeadm-init"))
+	assert.Contains(t, master.ReadFile("/run/manifest"), "mode: nftables")
+	assert.Contains(t, master.ReadFile("/run/manifest"), "clusterCIDR: 10.244.0.0/16")
+	assert.Equal(t, "join 192.0.2.11:6443 --token t --ignore-preflight-errors=NumCPU,Swap", worker.Sh("cat /run/kubeadm-join"))
 }

@@ -124,3 +124,17 @@ func TestTheTraceComesWithThreeVs(t *testing.T) {
 		assert.Contains(t, trace, `{"phase":`+entry)
 	}
 }
+
+func TestTheREADMEShowsWhatTheCommandPrints(t *testing.T) {
+	h := lab.Node(t, lab.With("tools"))
+	h.MustApply(lab.Args{
+		"kube_version": "1.34", "kube_installer": "kubeadm", "kube_network_plugin": "calico", "network_dataplane": "iptables", "kube_pods_subnet": "10.244.0.0/16",
+	})
+	h.Sh("iptables -A FORWARD -j REJECT")
+	out, code := onTheNode(t, h, "--check")
+	assert.Equal(t, 1, code)
+	readme, err := os.ReadFile("../../README.md")
+	require.NoError(t, err)
+	// The README breaks the long lines.
+	assert.Contains(t, strings.Join(strings.Fields(string(readme)), " "), strings.Join(strings.Fields(out), " "), out)
+}
