@@ -8,7 +8,8 @@ DOCUMENTATION:
       Installs the packages, loads the kernel modules and sets the sysctls that kube-proxy, the network plugin and
       kube-vip need, now and after a reboot, and proves it with a test connection.
     - >-
-      If the host cannot be made ready, the task changes nothing, and C(findings) says why and what to do.
+      If the host cannot be made ready, C(findings) says why and what to do. An error that can be seen beforehand
+      stops the task before any change.
     - >-
       With C(state=absent) it removes what kube-proxy left behind and undoes the preparation.
   author: The kube_netprep authors
@@ -299,7 +300,8 @@ DOCUMENTATION:
     bridge_netfilter:
       description:
         - >-
-          True loads C(br_netfilter) and turns its sysctls on. False leaves them alone; they are never switched off.
+          True loads C(br_netfilter) and turns its sysctls on. False does not ask for them. If an earlier run turned
+          them on, they stay on until a reset or a reboot.
         - >-
           When unset: on for the plugins that need it.
       type: bool

@@ -76,6 +76,10 @@ func TestOptionsAreLaidOverTheRecordedOnes(t *testing.T) {
 	assert.True(t, asJSON("--apply", "additional_sysctl=net.no.such=1").Failed)
 	assert.True(t, asJSON("--check").Ready, "nor does a refusal")
 
+	h.Sh("cp /usr/bin/sleep /tmp/kubelet; /tmp/kubelet 600 >/dev/null 2>&1 &" + "\n" + lab.Until("pgrep -x kubelet"))
+	h.MustApply(nil)
+	assert.Contains(t, h.ReadFile(node.OptionsFile), "somaxconn", "a run that only adds forgets no option")
+
 	out, err := h.Try(lab.Quote(inUseAsUser...) + " " + lab.ModulePath + " --check")
 	assert.Error(t, err)
 	assert.Contains(t, out, "run this with sudo")
@@ -91,6 +95,9 @@ func TestTheCommandRefusesWhatItWouldHaveToGuess(t *testing.T) {
 		code       int
 	}{
 		{"--apply", "its options are not on record", 1},
+		{"--apply verify=always", "its options are not on record", 1},
+		{"--apply kube_proxy_mode=iptables remove_stale=true", "its options are not on record", 1},
+		{"--check state=absent", "A reset would make", 1},
 		{"--check", "No options are on record", 1},
 		{"--apply kube_proxy_mod=ipvs", "did you mean kube_proxy_mode", 1},
 		{"--apply _ansible_check_mode=true", "Unsupported parameters", 1},

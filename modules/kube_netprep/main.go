@@ -79,7 +79,7 @@ func asCommand(arguments []string) (exitCode int) {
 	} else {
 		_, err = fmt.Print(line.Text(r, recorded))
 	}
-	if err != nil || !command.Succeeded(r) {
+	if err != nil || !line.Succeeded(r) {
 		return 1
 	}
 	return 0

@@ -170,6 +170,7 @@ func TestCheckModeRemembersAFailedPacketTest(t *testing.T) {
 	r := h.Check(nil)
 	assert.False(t, r.Ready || r.Failed || r.Changed)
 	assert.Contains(t, r.Finding("verify_failed").Message, "xt_nat target")
+	assert.False(t, h.Check(lab.Args{"ignore_findings": "verify_failed"}).Ready, "a real run would not be ready either")
 
 	assert.True(t, h.MustApply(nil).Verified)
 	assert.True(t, h.Check(nil).Ready)

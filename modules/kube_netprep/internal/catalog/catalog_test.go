@@ -78,3 +78,12 @@ func TestNoOtherPackageNamesAPlugin(t *testing.T) {
 	}))
 	assert.Greater(t, read, 50)
 }
+
+func TestWhichInterfacesAreTheClusters(t *testing.T) {
+	for _, link := range strings.Fields("cali1a2b tunl0 vxlan-v6.calico flannel.1 cilium_host lxc_health knet7f kube-bridge tun-1a ovn0 cni0") {
+		assert.True(t, MadeByCluster(link), link)
+	}
+	for _, link := range strings.Fields("eth0 lxcbr0 docker0 tun0 wg0 vxlan100") {
+		assert.False(t, MadeByCluster(link), link)
+	}
+}

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"slices"
+	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
@@ -52,14 +53,19 @@ func (c Cluster) AddOns() []Component {
 	return lists.Where(addOns, func(row Component) bool { return row.When(c) })
 }
 
-// clusterInterfaces holds the beginnings of the names of the interfaces that kube-proxy and plugins make, also plugins without a row.
-var clusterInterfaces = []string{
-	"kube-", "cni", "cbr", "cali", "tunl", "tun-", "vxlan.calico", "vxlan-v6.calico", "wireguard.cali", "wg-v6.cali", "bpfin.cali", "bpfout.cali",
-	"flannel", "cilium_", "lxc_health", "ovn", "mirror0", "nodelocaldns", "antrea-", "weave", "mac0",
-}
+// clusterInterfaces holds the beginnings of the names of the cluster's interfaces that no plugin's row gives.
+var clusterInterfaces = []string{"kube-", "cni", "cbr", "bpfin.cali", "bpfout.cali", "ovn", "mirror0", "nodelocaldns", "antrea-", "weave", "mac0"}
 
 // MadeByCluster reports whether an interface has a name that kube-proxy or a plugin gives.
-func MadeByCluster(link string) bool { return lists.HasAnyPrefix(link, clusterInterfaces...) }
+func MadeByCluster(link string) bool {
+	return lists.HasAnyPrefix(link, clusterInterfaces...) || slices.ContainsFunc(plugins, func(row Component) bool {
+		// LXC's own bridge, lxcbr0, begins as Cilium's interfaces do.
+		ofPods := row.Pods.Interface != "" && strings.HasPrefix(link, row.Pods.Interface) && !strings.HasPrefix(link, "lxcbr")
+		return ofPods || slices.ContainsFunc(row.TunnelInterfaces, func(pattern string) bool {
+			return strings.HasPrefix(link, strings.TrimSuffix(pattern, "*"))
+		})
+	})
+}
 
 // Tools lists the programs that a row may need.
 var Tools = []string{"nft", "iptables", "ipset", "ipvsadm", "conntrack"}

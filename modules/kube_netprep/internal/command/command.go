@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"slices"
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/ansible"
 	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/result"
 )
@@ -71,9 +73,9 @@ func (l Line) Request() (request ansible.Request, recorded bool, err error) {
 		return request, false, fmt.Errorf("only root may read the options in %s; run this with sudo", node.OptionsFile)
 	case err != nil:
 		return request, false, fmt.Errorf("%s cannot be used (%w); remove it, and prepare the host again with all its options", node.OptionsFile, err)
-	case args == nil && l.Verb == Apply && len(l.Options) == 0 && state.IsPrepared():
+	case args == nil && l.Verb == Apply && state.IsPrepared() && l.Options["state"] != "absent" && !l.describesHost():
 		// The defaults would retire whatever the unknown options had asked for.
-		return request, false, errors.New("this host was prepared, but its options are not on record; give them all as key=value, or run the playbook once")
+		return request, false, errors.New("this host was prepared, but its options are not on record; give them all as key=value, without remove_stale, or run the playbook once")
 	}
 	request = ansible.Request{Args: map[string]any{}, CheckMode: l.Verb == Check}
 	maps.Copy(request.Args, args)
@@ -84,10 +86,17 @@ func (l Line) Request() (request ansible.Request, recorded bool, err error) {
 	return request, args != nil, nil
 }
 
-// Succeeded reports whether the exit code is 0: the host is ready, or a reset has left nothing.
-func Succeeded(r result.Result) bool {
+// describesHost reports whether the line says what the host needs, and does not ask to strip a node that is in use.
+func (l Line) describesHost() bool {
+	needs := lists.Where(slices.Collect(maps.Keys(l.Options)), func(name string) bool { return !slices.Contains(node.OptionsOfOneRun, name) })
+	return len(needs) > 0 && l.Options["remove_stale"] == nil
+}
+
+// Succeeded reports whether the exit code is 0: the host is ready, or nothing is left to reset.
+func (l Line) Succeeded(r result.Result) bool {
 	if r.Failed || r.Outcome == nil {
 		return false
 	}
-	return r.Ready || r.Invocation.ModuleArgs["state"] == "absent" && !finding.Block(r.Findings)
+	pending := l.Verb == Check && r.Changed
+	return r.Ready || r.Invocation.ModuleArgs["state"] == "absent" && !finding.Block(r.Findings) && !pending
 }

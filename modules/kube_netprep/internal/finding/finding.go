@@ -13,14 +13,15 @@ func New(code node.Code, subject, message, fix string) node.Finding {
 }
 
 // Judge returns the findings as the result shows them. An error always keeps the host from being ready, even when it is
-// waived, because what it blocks was skipped. A waived warning no longer does.
+// waived, because what it blocks was skipped. A waived warning no longer does, unless it stands in check mode for a
+// packet test that would be an error.
 func Judge(findings []node.Finding, waived []node.Code) []node.Finding {
 	judged := slices.Clone(findings)
 	for i := range judged {
 		f := &judged[i]
 		f.Blocks = f.Blocks || f.Severity == node.Error
 		if slices.Contains(waived, f.Code) && f.Severity != node.Info {
-			f.Blocks, f.Severity = f.Severity == node.Error, node.Info
+			f.Blocks, f.Severity = f.Severity == node.Error || f.Code == node.VerifyFailed, node.Info
 		}
 	}
 	return judged

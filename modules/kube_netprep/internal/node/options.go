@@ -93,6 +93,9 @@ type Options struct {
 	Force          bool   `mapstructure:"force"`
 }
 
+// OptionsOfOneRun names the options that say how to run, and not what the host needs.
+var OptionsOfOneRun = []string{"state", "live", "verify", "package_timeout", "require_ready", "remove_stale", "flush_ipvs", "force"}
+
 // Setting is a sysctl with a value.
 type Setting struct {
 	Name  string `mapstructure:"name"`

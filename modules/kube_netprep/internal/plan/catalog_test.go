@@ -74,6 +74,7 @@ func TestAHostThatRunsOnlyEtcdNeedsOnlyItsPorts(t *testing.T) {
 	assert.Equal(t, list{"2379-2380/tcp from nodes"}, flowsOf(p))
 	assert.Equal(t, list{node.StateFile}, lists.Map(p.Actions(), func(a node.Action) string { return a.Name }))
 	assert.Empty(t, p.Findings)
+	assert.Equal(t, list{"sctp"}, loads(decide(t, args{"node_roles": "etcd", "additional_modules": "sctp"})))
 	assert.NotEmpty(t, loads(decide(t, args{"node_roles": "etcd", "kube_installer": "rke2"})), "RKE2 runs etcd in a pod")
 }
 
@@ -90,6 +91,7 @@ func TestJudged(t *testing.T) {
 		{args{"kube_version": "v1.33.1", "kube_installer": "kubeadm", "kube_network_plugin": "cilium"}, nil, "{1.33 kubeadm cilium ebpf []}"},
 		{args{"kube_network_plugin": "calico", "calico_bpf_enabled": true}, nil, "{1.34 kubeadm calico ebpf [kube_version installer]}"},
 		{args{"kube_installer": "k3s"}, traits{recorded("cni", "")}, "{1.34 k3s flannel iptables [kube_version plugin dataplane]}"},
+		{args{"kube_installer": "rke2"}, traits{recorded("flannel", "")}, "{1.34 rke2 canal iptables [kube_version plugin]}"},
 		{args{"kube_installer": "rke2"}, traits{recorded("calico", "nftables")}, "{1.34 rke2 calico nftables [kube_version plugin dataplane]}"},
 		{args{"kube_network_plugin": "flannel"}, traits{recorded("calico", "nftables")}, "{1.34 kubeadm flannel iptables [kube_version installer dataplane]}"},
 	} {

@@ -1,10 +1,12 @@
 package plan_test
 
 import (
+	"net/netip"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	pt "kube_netprep/modules/kube_netprep/internal/plan/plantest"
 	"kube_netprep/modules/kube_netprep/internal/resource/sysctls"
@@ -85,4 +87,21 @@ func TestSysctlFindings(t *testing.T) {
 func TestAUsersKeyPersistsWithItsModule(t *testing.T) {
 	const key = "net.ipv4.vs.conn_reuse_mode"
 	assert.Contains(t, persisted(decide(t, userSysctl(key, "0"), pt.Modules(pt.Loaded, "ip_vs"), pt.Sysctl(key, "1"))), "ip_vs")
+}
+
+func TestSysctlWarningsThatBlock(t *testing.T) {
+	uplinkOff := func(f *node.Facts) {
+		f.Network.Uplinks, f.Network.Links[0].Addresses = list{"eth0"}, []netip.Prefix{netip.MustParsePrefix("192.0.2.10/24")}
+		pt.Sysctl(sysctlconf.ForwardIPv4, "1")(f)
+		pt.Sysctl("net.ipv4.conf.eth0.forwarding", "0")(f)
+	}
+	blocks := func(code node.Code, given args, host pt.Trait) bool {
+		f, found := lists.Find(decide(t, given, host).Findings, func(f node.Finding) bool { return f.Code == code })
+		assert.True(t, found, code)
+		return f.Blocks
+	}
+	assert.True(t, blocks(node.LinkNotForwarding, args{"node_address": "192.0.2.10"}, uplinkOff))
+	assert.False(t, blocks(node.LinkNotForwarding, args{"node_address": "198.51.100.10"}, uplinkOff), "a management interface")
+	assert.True(t, blocks(node.EphemeralPortsLow, nil, otherFile(sysctlconf.ReservedPorts+" = 1024-65535")))
+	assert.False(t, blocks(node.EphemeralPortsLow, args{"kube_apiserver_node_port_range": "1024-65535"}, otherFile("")))
 }

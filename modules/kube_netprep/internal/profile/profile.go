@@ -74,24 +74,30 @@ func choose(given node.Options, record node.Record) *Profile {
 	}
 	p.Options, p.Assumed = cluster.Options, assumed(cluster, plugin)
 
+	var ofUser []catalog.Component
+	if len(given.Modules) > 0 {
+		ofUser = []catalog.Component{{Name: catalog.UserModules, Modules: given.Modules}}
+	}
 	p.EtcdOnly = slices.Equal(given.Roles, []node.Role{node.Etcd}) && !p.Installer.EtcdOnNodes
 	if p.EtcdOnly {
 		p.Plugin = catalog.Component{Name: plugin.Name}
 		p.Components = append([]catalog.Component{catalog.Etcd}, lists.Where(cluster.AddOns(), func(row catalog.Component) bool { return row.Name == catalog.Etcd.Name })...)
+		p.Components = append(p.Components, ofUser...)
 		return p
 	}
 	tunnels := cluster.TunnelsOf(plugin)
 	p.Plugin, p.Tunnels = fitted(plugin, tunnels, given.BridgeNetfilter), lists.Map(tunnels, plainTunnel)
-	p.Components = slices.Concat([]catalog.Component{catalog.Kubernetes, p.Plugin}, cluster.AddOns(), plugin.Chains, []catalog.Component{catalog.Etcd})
-	if len(given.Modules) > 0 {
-		p.Components = append(p.Components, catalog.Component{Name: catalog.UserModules, Modules: given.Modules})
-	}
+	p.Components = slices.Concat([]catalog.Component{catalog.Kubernetes, p.Plugin}, cluster.AddOns(), plugin.Chains, []catalog.Component{catalog.Etcd}, ofUser)
 	return p
 }
 
 // withDefaults takes the plugin from the record, so that a run with fewer options does not change it, and the rest from the installer.
 func withDefaults(opts node.Options, installer catalog.Installer, record node.Record) node.Options {
-	if opts.Plugin == "" && record.Plugin != catalog.UnknownPlugin {
+	// What was only another installer's default says nothing of this cluster.
+	wasDefault := slices.ContainsFunc(catalog.Installers, func(other catalog.Installer) bool {
+		return other.Plugin == record.Plugin && other.Name != installer.Name && !installer.IsKubeadm()
+	})
+	if opts.Plugin == "" && !wasDefault {
 		opts.Plugin, opts.Dataplane = record.Plugin, cmp.Or(opts.Dataplane, record.Dataplane)
 	}
 	opts.Plugin = cmp.Or(opts.Plugin, installer.Plugin)

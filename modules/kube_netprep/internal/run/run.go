@@ -76,7 +76,7 @@ func Do(request Request) (result.Run, error) {
 		course.Done = slices.DeleteFunc(course.Done, func(a node.Action) bool { return a.Name == node.StateFile })
 	}
 	if !request.Check && !opts.Resets() && !course.Last.Refused() && course.Last.Facts.Files[node.StateFile].Exists {
-		state.WriteOptions(lasting(request))
+		recordOptions(request, !course.Last.Retire)
 	}
 	done := result.Run{Run: course, Check: request.Check}
 	if course.Unsettled {
@@ -86,13 +86,21 @@ func Do(request Request) (result.Run, error) {
 	return h.probe(done), nil
 }
 
-// ofOneRun are the options that say how to run, and not what the host needs.
-var ofOneRun = []string{"state", "live", "verify", "package_timeout", "require_ready", "remove_stale", "flush_ipvs", "force"}
-
-func lasting(request Request) map[string]any {
-	args := maps.Clone(request.Args)
-	maps.DeleteFunc(args, func(name string, _ any) bool { return !request.Options.Given[name] || slices.Contains(ofOneRun, name) })
-	return args
+// recordOptions keeps the given options for the command on the node. A run that only adds leaves the host with what
+// earlier options asked for, so those stay on record too.
+func recordOptions(request Request, onlyAdds bool) {
+	args := map[string]any{}
+	if onlyAdds {
+		// Options that cannot be read are replaced.
+		earlier, _ := state.ReadOptions()
+		maps.Copy(args, earlier)
+	}
+	for name, value := range request.Args {
+		if request.Options.Given[name] && !slices.Contains(node.OptionsOfOneRun, name) {
+			args[name] = value
+		}
+	}
+	state.WriteOptions(args)
 }
 
 // host is the real machine, for the length of one run.

@@ -57,14 +57,18 @@ func (p planner) forwardsApart(key string) bool {
 	return found && entry.Key != sysctlconf.ForwardIPv4 && entry.Key != sysctlconf.ForwardIPv4Alias && sysctlconf.SameValue(entry.Value, "0")
 }
 
-// uplinksApart only warns, since the default route may well lead over a management link that must not forward.
+// uplinksApart changes nothing, since the default route may lead over a management interface that must not forward.
+// It blocks where that interface has the node's address, and so carries the cluster's traffic.
 func (p planner) uplinksApart(needed []Sysctl) (findings []node.Finding) {
 	for _, link := range p.facts.Network.Uplinks {
 		key := sysctlconf.LinkKey("ipv4", link, "forwarding")
 		given := slices.ContainsFunc(needed, func(s Sysctl) bool { return s.Name == key })
 		if p.Options.IPv4 && !p.EtcdOnly && !given && p.forwardsApart(key) {
-			findings = append(findings, finding.New(node.LinkNotForwarding, key, key+" is 0, now or after a boot, so what arrives on "+link+" does not reach pods.",
-				"add to "+catalog.UserSysctls+": {name: "+key+", value: 1}"))
+			apart := finding.New(node.LinkNotForwarding, key, key+" is 0, now or after a boot, so what arrives on "+link+" does not reach pods.",
+				"add to "+catalog.UserSysctls+": {name: "+key+", value: 1}")
+			uplink, _ := lists.Find(p.facts.Network.Links, func(l node.Link) bool { return l.Name == link })
+			apart.Blocks = slices.ContainsFunc(uplink.Addresses, func(a netip.Prefix) bool { return slices.Contains(p.Options.NodeAddresses, a.Addr()) })
+			findings = append(findings, apart)
 		}
 	}
 	return findings

@@ -66,7 +66,7 @@ func (p planner) shareReservedPorts(list *needList) (findings []node.Finding) {
 	if i := slices.IndexFunc(ranges, others.Covers); i >= 0 {
 		findings = append(findings, finding.New(node.EphemeralPortsLow, sysctlconf.ReservedPorts,
 			fmt.Sprintf("another program or file reserves all of %s, now or after a boot, so this host can open no connection.", ranges[i]),
-			"reserve fewer ports where that is set; to find the file, run: grep -r ip_local_reserved_ports /etc/sysctl.conf /etc/sysctl.d"))
+			"reserve fewer ports where that is set; to find the file, run: grep -r ip_local_reserved_ports /etc/sysctl.conf /etc/sysctl.d").Blocking())
 	}
 	s.Own = own.String()
 	s.Boot = own.Union(portsOfOtherFiles(p.facts)).String()
