@@ -54,8 +54,10 @@ func Plan(needs *profile.Profile, facts *node.Facts) Planned {
 	}
 	p := planner{needs, facts, needs.Supply.WantsOf(needs.Components...)}
 	for _, setting := range needs.Options.Sysctls {
-		// Somebody else loaded it, and without it the user's key would be gone at boot.
-		if name := supply.ModuleOfKey(setting.Name); facts.Kernels.Current.Modules[name].State == node.Loaded {
+		// Without its module the user's key would be gone at boot. One that this run loads counts too, or check mode would differ.
+		name := supply.ModuleOfKey(setting.Name)
+		state, wanted := facts.Kernels.Current.Modules[name].State, slices.ContainsFunc(p.generic, func(w supply.Want) bool { return w.Name == name })
+		if state == node.Loaded || wanted && state != node.Builtin {
 			p.generic = supply.Merge(p.generic, supply.Want{Name: name, NeededBy: []string{catalog.UserSysctls}})
 		}
 	}
