@@ -98,6 +98,12 @@ func enterpriseStory(t *testing.T, h *lab.Host, release string, booted bool) {
 	assert.Empty(t, h.Sh("command -v iptables || true"))
 	require.Equal(t, []string{core}, enterpriseKernelPackages(h))
 
+	onNFTables := h.MustApply(calico.With(lab.Args{"network_dataplane": "nftables"}))
+	assert.True(t, onNFTables.Ready, onNFTables.Raw)
+	assert.Empty(t, onNFTables.Acted("package"), "Calico on nftables needs nothing that a cloud image lacks")
+	require.Equal(t, []string{core}, enterpriseKernelPackages(h))
+	h.MustApply(defaults.With(lab.Args{"state": "absent"}))
+
 	r = h.Apply(calico.With(lab.Args{"manage_packages": false}))
 	require.Equal(t, []string{"module_missing"}, r.Codes("error"), r.Raw)
 	assert.Contains(t, r.Finding("module_missing").Fix, "dnf install "+extra)

@@ -61,12 +61,9 @@ func TestThePacketTestPassesWithIPv6OffInTheKernel(t *testing.T) {
 // The kernel cannot load a module by itself here. Each module is first only claimed to be there, and then loaded.
 func TestThePacketTestNamesEachModuleThatIsMissing(t *testing.T) {
 	// A module comes after those through which it is reached.
-	ofConsumers := strings.Fields("nf_tables nft_chain_nat nft_compat sch_ingress ip_vs ip_vs_mh br_netfilter vxlan geneve ipip wireguard")
+	ofConsumers := strings.Fields("nf_tables nft_chain_nat nft_compat sch_ingress nfnetlink_log ip_vs ip_vs_mh br_netfilter vxlan geneve ipip wireguard xfrm_user")
 	for _, consumer := range catalog.Rows() {
-		ofConsumers = slices.Concat(ofConsumers, consumer.Modules, consumer.IPv6Modules)
-		for _, optional := range consumer.Optional {
-			ofConsumers = append(ofConsumers, optional.Module)
-		}
+		ofConsumers = slices.Concat(ofConsumers, consumer.Modules, consumer.IPv6Modules, catalog.ModulesOf(consumer.Optional))
 	}
 	for backend, modules := range map[string][]string{
 		"nft": slices.DeleteFunc(ofConsumers, func(name string) bool { return strings.Contains(name, "<") }),

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
@@ -100,6 +101,11 @@ func (k KernelMinimum) MetBy(release string, distro node.Distro) bool {
 
 // Optional is a module that a component can do without. Its absence is silent when Loses is empty.
 type Optional struct{ Module, Loses string }
+
+// ModulesOf returns the names of optional modules.
+func ModulesOf(optional []Optional) []string {
+	return lists.Map(optional, func(o Optional) string { return o.Module })
+}
 
 // BridgeNeed says whether a plugin needs bridged traffic to pass through netfilter.
 type BridgeNeed string

@@ -11,7 +11,9 @@ var felixModules = slices.Concat(conntrackModules, names(`ip_set ip_set_hash_ip 
 	xt_addrtype xt_mark xt_multiport ipt_rpfilter veth xt_CT xt_MASQUERADE xt_tcpudp`))
 
 var felixOptional = []Optional{
-	{"ip_set_hash_ipport", "policies with named ports"}, {"xt_NFLOG", "flow logs"}, {"xt_nat", "floating addresses"},
+	{"ip_set_hash_ipport", "policies with named ports"}, {"xt_nat", "floating addresses"},
+	// iptables-nft writes an NFLOG rule as nftables' own log expression.
+	{"xt_NFLOG", "flow logs"}, {"nft_log", "flow logs"}, {"nfnetlink_log", "flow logs"},
 }
 
 var (

@@ -13,13 +13,13 @@ var bridge = []Component{{
 }}
 
 var portmap = Component{
-	Name: "portmap", Evidence: Measured, Loses: "hostPorts", WhenText: "The plugin chains it",
+	Name: "portmap", Evidence: Tested, Loses: "hostPorts", WhenText: "The plugin chains it",
 	Why:     "Serves hostPorts. It uses iptables wherever that program works, whatever kube-proxy's mode.",
 	Modules: names("xt_MASQUERADE xt_comment xt_addrtype xt_mark xt_multiport xt_nat xt_tcpudp"), IPTables: names("nat"),
 }
 
 var bandwidth = Component{
-	Name: "bandwidth", Evidence: Measured, Loses: "pods with a bandwidth limit", Seldom: true, WhenText: "The plugin chains it",
+	Name: "bandwidth", Evidence: Tested, Loses: "pods with a bandwidth limit", Seldom: true, WhenText: "The plugin chains it",
 	Why:     "Limits the bandwidth of the pods whose annotations ask for it.",
 	Modules: names("sch_tbf sch_ingress cls_u32 act_mirred ifb"),
 }

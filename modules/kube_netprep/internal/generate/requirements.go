@@ -19,6 +19,9 @@ func requirementsPage() string {
 	p.add("A host gets the needs of each section below that its options select. "+
 		"In the result, `needed_by` names who asked for each module, package, sysctl and flow.",
 		"Each section says how we know that it is enough. A test shows that the modules suffice, not that each of them is needed.",
+		"Whatever a section says, a test also loads its modules alone into Debian's kernel and bars all others. The real `iptables`, `ipset`, "+
+			"`nft`, `ip` and `tc` must then create every kind of match, target, set and interface that the program is known to use. "+
+			"That proves the modules for those features, but not that the program uses no other.",
 		"## How to read the tables",
 		"- A missing module is an error. An optional one is loaded when the kernel has it. A built-in one counts as present.\n"+
 			"- iptables tables take the `iptables` program and a back end: `nf_tables`, `nft_compat` and `nft_chain_nat`, "+
@@ -38,9 +41,10 @@ func requirementsPage() string {
 
 	p.add("## Tunnels", "`network_tunnels` replaces a plugin's usual tunnel, and `network_tunnel_port` the port of VXLAN or Geneve. "+
 		"Each is a flow from the nodes. VXLAN has no authentication, so its port must never be open to everyone.")
-	p.table("Tunnel", "Modules", "Standard flow", "Bytes added over IPv4", "Over IPv6")
+	p.table("Tunnel", "Modules", "Optional modules", "Standard flow", "Bytes added over IPv4", "Over IPv6")
 	for _, t := range catalog.Tunnels {
-		p.row(code(t.Kind), codeList(slices.Concat(t.Modules, t.IPv6Modules)), flowText(catalog.Flow{Protocol: t.Protocol, Ports: t.Ports}),
+		p.row(code(t.Kind), codeList(slices.Concat(t.Modules, t.IPv6Modules)), codeList(catalog.ModulesOf(t.Optional)),
+			flowText(catalog.Flow{Protocol: t.Protocol, Ports: t.Ports}),
 			fmt.Sprint(t.OverheadIPv4), fmt.Sprint(t.OverheadIPv6))
 	}
 
@@ -82,7 +86,7 @@ func needsOf(c catalog.Component) [][2]string {
 		if group[0].Loses != "" {
 			title = "Optional modules, for " + group[0].Loses
 		}
-		rows = append(rows, [2]string{title, codeList(lists.Map(group, func(o catalog.Optional) string { return o.Module }))})
+		rows = append(rows, [2]string{title, codeList(catalog.ModulesOf(group))})
 	}
 	return append(rows, [][2]string{
 		{"iptables tables", codeList(c.IPTables)},

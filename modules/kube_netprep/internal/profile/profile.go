@@ -131,6 +131,7 @@ func fitted(plugin catalog.Component, tunnels []catalog.Tunnel, bridgeNetfilter 
 	for _, tunnel := range tunnels {
 		plugin.Modules = slices.Concat(plugin.Modules, tunnel.Modules)
 		plugin.IPv6Modules = slices.Concat(plugin.IPv6Modules, tunnel.IPv6Modules)
+		plugin.Optional = slices.Concat(plugin.Optional, tunnel.Optional)
 		plugin.Flows = append(slices.Clip(plugin.Flows), catalog.Flow{Protocol: tunnel.Protocol, Ports: tunnel.Ports, From: node.FromNodes})
 	}
 	overlay := plugin.Bridge == catalog.BridgeWithTunnel

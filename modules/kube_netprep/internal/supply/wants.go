@@ -67,12 +67,10 @@ func ModuleNames(opts node.Options) []string {
 	names := slices.Concat(opts.Modules, nftBackEnd)
 	for _, row := range append(catalog.Rows(), catalog.Proxy(node.IPVS, opts.Scheduler)) {
 		names = append(names, slices.Concat(row.Modules, row.IPv6Modules, legacyBackEnd("ip", row.IPTables), legacyBackEnd("ip6", row.IPTables))...)
-		for _, optional := range row.Optional {
-			names = append(names, optional.Module)
-		}
+		names = append(names, catalog.ModulesOf(row.Optional)...)
 	}
 	for _, tunnel := range catalog.Tunnels {
-		names = append(append(names, tunnel.Modules...), tunnel.IPv6Modules...)
+		names = slices.Concat(names, tunnel.Modules, tunnel.IPv6Modules, catalog.ModulesOf(tunnel.Optional))
 	}
 	for _, table := range []map[string][]string{formerNames, formerParts} {
 		for _, former := range table {

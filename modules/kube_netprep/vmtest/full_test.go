@@ -1,0 +1,5 @@
+//go:build vm && full
+
+package vmtest
+
+func init() { full = true }
