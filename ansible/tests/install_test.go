@@ -115,14 +115,15 @@ func TestTheRoleRunsFromAPlainCheckout(t *testing.T) {
 	}, oldest, newest)
 }
 
-func TestRunPreparesAThrowawayNodeTwice(t *testing.T) {
+func TestRunPreparesThrowawayNodesTwiceAndTestsTheirNetwork(t *testing.T) {
 	lab.NeedRoot(t)
 	t.Parallel()
 	first, second, found := strings.Cut(sh(t, filepath.Join(checkout(t), "scripts/run")), "== Second run")
 	require.True(t, found, first)
 	assert.Contains(t, first, "+net.ipv4.ip_forward = 1")
 	assert.Contains(t, first, "changed=1")
-	assert.Contains(t, second, "changed=0")
+	assert.NotContains(t, second, "changed=1")
+	assert.Regexp(t, `(?s)changed=0.*The network between the nodes works: 6 pairs tested\..*error mtu_black_hole: node3`, second)
 }
 
 func TestRunServesMixedArchitectures(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/ansible"
 	"kube_netprep/modules/kube_netprep/internal/command"
+	"kube_netprep/modules/kube_netprep/internal/probe/peer"
 	"kube_netprep/modules/kube_netprep/internal/result"
 	"kube_netprep/modules/kube_netprep/internal/run"
 	"kube_netprep/modules/kube_netprep/internal/spec"
@@ -46,6 +47,8 @@ func main() {
 		fmt.Print(usage, "\nOptions:\n", spec.Usage())
 	case slices.Equal(arguments, []string{"--version"}):
 		fmt.Println("kube_netprep", version)
+	case slices.Equal(arguments, []string{peer.ResponderFlag}):
+		serveConnectivity()
 	case len(arguments) == 1 && arguments[0] != "" && !strings.HasPrefix(arguments[0], "-"):
 		os.Exit(asModule(arguments[0]))
 	default:
@@ -54,8 +57,8 @@ func main() {
 }
 
 func asModule(argumentsFile string) (exitCode int) {
-	r := respond(argumentsFile)
-	if err := ansible.Write(os.Stdout, r); err != nil || r.Failed {
+	r, failed := respond(argumentsFile)
+	if err := ansible.Write(os.Stdout, r); err != nil || failed {
 		return 1
 	}
 	return 0
@@ -88,12 +91,21 @@ func asCommand(arguments []string) (exitCode int) {
 // traceVerbosity is that of -vvv.
 const traceVerbosity = 3
 
-func respond(argumentsFile string) result.Result {
+func respond(argumentsFile string) (r any, failed bool) {
 	request, err := ansible.ReadRequest(argumentsFile)
 	if err != nil {
-		return result.Failure(err.Error(), nil)
+		return result.Failure(err.Error(), nil), true
 	}
-	return perform(request)
+	if _, isVisit := request.Args[peer.Key]; isVisit {
+		answer := visit(request)
+		return answer, answer.Failed
+	}
+	done := perform(request)
+	return done, done.Failed
+}
+
+func bug(cause any) string {
+	return fmt.Sprintf("kube_netprep %s has a bug: %v\n%s", version, cause, debug.Stack())
 }
 
 // perform turns even a panic into a result, since Ansible shows anything else as a bare "MODULE FAILURE".
@@ -107,7 +119,7 @@ func perform(request ansible.Request) (r result.Result) {
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
-			r = fail(fmt.Sprintf("kube_netprep %s has a bug: %v\n%s", version, cause, debug.Stack()))
+			r = fail(bug(cause))
 		}
 	}()
 

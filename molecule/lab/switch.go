@@ -97,10 +97,7 @@ func (s *Switch) Outsider() *Host {
 func (s *Switch) plug(name string, uplink Uplink, options []Option) *Host {
 	s.t.Helper()
 	all := append([]Option{Named(name), func(c *Config) { c.Uplink = uplink }}, s.options...)
-	h := Node(s.t, append(all, options...)...)
-	// A veth pair would carry a burst of TCP as one huge packet, which no wire does.
-	h.Sh("ip link set eth0 gso_max_segs 1")
-	return h
+	return Node(s.t, append(all, options...)...)
 }
 
 // IPv4 is the address that a node's eth0 was given, or empty.

@@ -112,6 +112,10 @@ func (u Uplink) farScript() string {
 
 func (u Uplink) nearScript() string {
 	commands := []string{"link set eth0 up"}
+	if u.Bridge != "" {
+		// A veth pair would carry a burst of TCP as one huge packet, which no wire to a switch does.
+		commands = append(commands, "link set eth0 gso_max_segs 1")
+	}
 	for _, address := range u.Addresses {
 		commands = append(commands, fmt.Sprintf("address add %s dev eth0", address), fmt.Sprintf("route replace default via %s", gateway(address)))
 	}

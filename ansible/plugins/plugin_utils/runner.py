@@ -69,7 +69,6 @@ class ModuleRunner(Action):
         return self.start_job()
 
     def _run_cached(self, command: str, arguments: str, *, secret: bool) -> Result:
-        digests = [binary.digest for binary in binaries.at_hand().values()]
         stdin = None
         if self.pipelining:
             command, stdin = shell.piped(command, None), arguments.encode()
@@ -78,7 +77,12 @@ class ModuleRunner(Action):
         else:
             # Without pipelining, standard input may be the terminal that su or sudo asks on.
             command = shell.piped(command, arguments)
-        return self.execute(shell.run_cached(digests, command, has_input=stdin is not None), stdin)
+        return self.execute(self.line_without_upload(command, has_input=stdin is not None), stdin)
+
+    def line_without_upload(self, command: str, *, has_input: bool) -> str:
+        """Return the shell line that runs a binary which the host has already, or reports a miss."""
+        digests = [binary.digest for binary in binaries.at_hand().values()]
+        return shell.run_cached(digests, command, has_input=has_input)
 
     def _run_uploaded(self, binary: binaries.Binary, command: str, arguments: str, *, keep: bool) -> Result:
         upload = self.upload_file(str(binary.path), _NAME)

@@ -50,6 +50,16 @@ def run_cached(digests: Iterable[str], command: str, *, has_input: bool) -> str:
     )
 
 
+def run_again(process: int, started: int, command: str, *, has_input: bool) -> str:
+    """Run the binary of a process of ours, or report a miss. Its start time tells it from a later one with that ID."""
+    drain = "cat >/dev/null; " if has_input else ""
+    return (
+        f"m=/proc/{process:d}/exe; set -f; set -- $(cat /proc/{process:d}/stat 2>/dev/null); "
+        f'if [ "$2 ${{22}}" = "(kube_netprep) {started:d}" ] && [ -O /proc/{process:d} ]; '
+        f'then echo; {command}; else {drain}echo; echo "{MISS}$(uname -m)"; fi'
+    )
+
+
 def run_uploaded(upload: str, digest: str, command: str, *, keep: bool) -> str:
     """Run an uploaded binary: from the cache if it may and can be kept there, else where it lies."""
     # The digest is taken of the private copy, which the login user can no longer change.

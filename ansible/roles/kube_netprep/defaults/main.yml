@@ -7,3 +7,9 @@ kube_netprep_kubespray: false
 kube_netprep_audit_json: ""
 kube_netprep_audit_markdown: ""
 kube_netprep_audit_fail: true
+
+kube_netprep_connectivity_json: ""
+kube_netprep_connectivity_markdown: ""
+kube_netprep_connectivity_fail: true
+kube_netprep_connectivity_timeout: 4
+kube_netprep_connectivity_deadline: 0

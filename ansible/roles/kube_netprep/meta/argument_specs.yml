@@ -369,3 +369,40 @@ argument_specs:
             After the report, fail if any host is unreachable, blocked or has drifted.
         type: bool
         default: true
+  connectivity:
+    short_description: Test the network between the nodes
+    description:
+      - >-
+        Changes nothing that lasts, and sets the fact C(kube_netprep_connectivity). Reads the variables of C(main)
+        too.
+    author: The kube_netprep authors
+    options:
+      kube_netprep_connectivity_json:
+        description:
+          - >-
+            A file on the controller that gets the report as JSON.
+        type: path
+      kube_netprep_connectivity_markdown:
+        description:
+          - >-
+            A file on the controller that gets the report as Markdown.
+        type: path
+      kube_netprep_connectivity_fail:
+        description:
+          - >-
+            After the report, fail the play if it has any error.
+        type: bool
+        default: true
+      kube_netprep_connectivity_timeout:
+        description:
+          - >-
+            How many seconds a probe waits for its answer, from 1 to 60.
+        type: raw
+        default: 4
+      kube_netprep_connectivity_deadline:
+        description:
+          - >-
+            After how many seconds a responder ends by itself. With 0, that is worked out from the number of hosts and
+            forks.
+        type: raw
+        default: 0

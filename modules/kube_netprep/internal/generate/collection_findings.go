@@ -43,6 +43,12 @@ var collectionFindings = []struct {
 			{"unreachable", "Error", "Ansible could not connect to the host.", "Restore the connection, or leave the host out."},
 		},
 	},
+	{
+		"Findings of the connectivity test",
+		"These appear only in the report of the [connectivity test](connectivity.md), and cannot be waived. " +
+			"It also gives the audit's `not_examined` and `unreachable`.",
+		connectivityFindings,
+	},
 }
 
 func addCollectionFindings(p *page) {

@@ -18,13 +18,18 @@ var entryPoints = []struct{ name, summary, description string }{
 	{"reset", "Undo the preparation of a host", "Runs the module with `state=absent`. Takes the same variables as `prepare`."},
 	{"audit", "Report on every host and change nothing", "Reads the variables of `prepare` too, but does not validate " +
 		"them first, so that one host's bad value cannot stop the report."},
+	{"connectivity", "Test the network between the nodes", "Changes nothing that lasts, and sets the fact " +
+		"`kube_netprep_connectivity`. Reads the variables of `main` too."},
+}
+
+// entryVariable belongs to one entry point.
+type entryVariable struct {
+	name, kind, description string
+	fallback                any
 }
 
 // auditVariables are those of the audit entry point.
-var auditVariables = []struct {
-	name, kind, description string
-	fallback                any
-}{
+var auditVariables = []entryVariable{
 	{"kube_netprep_audit_json", "path", "A file on the controller that gets the report as JSON.", nil},
 	{"kube_netprep_audit_markdown", "path", "A file on the controller that gets the report as Markdown.", nil},
 	{"kube_netprep_audit_fail", "bool", "After the report, fail if any host is unreachable, blocked or has drifted.", true},
@@ -54,7 +59,9 @@ func argumentSpecs(options *spec.Schema) (string, error) {
 			entry.line("options: &variables")
 			writeVariables(entry.inner(), options, others)
 		case point.name == "audit":
-			writeAuditVariables(entry.open("options"))
+			writeOwnVariables(entry.open("options"), auditVariables)
+		case point.name == "connectivity":
+			writeOwnVariables(entry.open("options"), connectivityVariables)
 		default:
 			entry.line("options: *variables")
 		}
@@ -87,8 +94,8 @@ func writeVariables(w yamlWriter, options *spec.Schema, others []roleVariable) {
 	}
 }
 
-func writeAuditVariables(w yamlWriter) {
-	for _, variable := range auditVariables {
+func writeOwnVariables(w yamlWriter, variables []entryVariable) {
+	for _, variable := range variables {
 		entry := w.open(variable.name)
 		entry.prose("description", variable.description)
 		entry.set("type", variable.kind)

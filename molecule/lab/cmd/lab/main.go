@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"kube_netprep/molecule/lab"
@@ -16,6 +17,7 @@ import (
 
 var errUsage = errors.New(`usage:
   lab up -dir DIR [-vm] [-with LAYER,...] NAME...   start hosts, and add them to DIR/inventory.yml
+  lab up -dir DIR -switch [-with LAYER,...] NAME... the same on one network, whose switch is the host named switch
   lab exec -dir DIR NAME COMMAND...                 run a command on a host, as root
   lab fingerprint -dir DIR NAME                     list what differs from the cached root
   lab reboot -dir DIR NAME
@@ -39,6 +41,7 @@ func run(args []string) error {
 	flags := flag.NewFlagSet("lab", flag.ContinueOnError)
 	dir := flags.String("dir", "", "folder that records the hosts")
 	vm := flags.Bool("vm", false, "start virtual machines, not namespace nodes")
+	joined := flags.Bool("switch", false, "plug the nodes into one switch")
 	with := flags.String("with", "", "layers or Debian packages to have installed, parted by commas")
 	if flags.Parse(args[1:]) != nil || *dir == "" {
 		return errUsage
@@ -46,9 +49,9 @@ func run(args []string) error {
 	hosts, words := fleet(*dir), flags.Args()
 
 	switch verb := args[0]; {
-	case verb == "up" && len(words) > 0:
+	case verb == "up" && len(words) > 0 && (!*vm || !*joined):
 		layers := strings.FieldsFunc(*with, func(r rune) bool { return r == ',' })
-		return hosts.up(lab.Config{Layers: layers, VM: *vm, Detached: true}, words)
+		return hosts.up(lab.Config{Layers: layers, VM: *vm, Detached: true}, *joined, words)
 	case verb == "down" && len(words) == 0:
 		return hosts.down()
 	case verb == "exec" && len(words) > 1:
@@ -80,7 +83,7 @@ func (f fleet) inventory() string { return filepath.Join(string(f), "inventory.y
 
 var hostName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9.-]*$`)
 
-func (f fleet) up(config lab.Config, names []string) (err error) {
+func (f fleet) up(config lab.Config, joined bool, names []string) (err error) {
 	if err := os.MkdirAll(string(f), 0o755); err != nil {
 		return err
 	}
@@ -92,6 +95,11 @@ func (f fleet) up(config lab.Config, names []string) (err error) {
 		if _, err := os.Stat(f.record(config.Name)); err == nil {
 			return fmt.Errorf("%s is up already: run lab down -dir %s", config.Name, f)
 		}
+		if joined {
+			if config.Uplink, err = f.freePort(); err != nil {
+				return err
+			}
+		}
 		m, err := lab.Start(config)
 		if err != nil {
 			return err
@@ -101,6 +109,24 @@ func (f fleet) up(config lab.Config, names []string) (err error) {
 		}
 	}
 	return nil
+}
+
+// switchName is that of the fleet's switch, which is left out of the inventory.
+const switchName = "switch"
+
+// freePort starts the switch when it is first needed.
+func (f fleet) freePort() (lab.Uplink, error) {
+	hub, err := lab.Load(f.record(switchName))
+	if errors.Is(err, os.ErrNotExist) {
+		if hub, err = lab.StartSwitch(true); err == nil {
+			err = hub.Save(f.record(switchName))
+		}
+	}
+	if err != nil {
+		return lab.Uplink{}, err
+	}
+	machines, err := f.machines()
+	return lab.SwitchPort(hub, len(machines)), err
 }
 
 func (f fleet) on(name string, do func(*lab.Machine) error) error {
@@ -128,7 +154,8 @@ func (f fleet) writeInventory() error {
 	if err != nil {
 		return err
 	}
-	return lab.WriteInventory(f.inventory(), machines...)
+	hosts := slices.DeleteFunc(machines, func(m *lab.Machine) bool { return m.Name == switchName })
+	return lab.WriteInventory(f.inventory(), hosts...)
 }
 
 func (f fleet) down() error {

@@ -1,0 +1,57 @@
+package peer
+
+import (
+	"net/netip"
+	"slices"
+
+	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/profile"
+)
+
+// InputOf says what is to be tested on a host with this profile.
+func InputOf(p *profile.Profile, facts *node.Facts) Input {
+	opts, pods := p.Options, p.Plugin.Pods
+	balancesByIPVS := p.Mode == node.IPVS || p.Mode == node.NoProxy && len(p.IPVSUsers()) > 0
+	in := Input{
+		Addresses: opts.NodeAddresses, Flows: p.Flows, Tunnels: p.Tunnels,
+		NodePorts: opts.NodePorts, NodePortsForwarded: !balancesByIPVS,
+		InUse: p.InUse, InContainer: facts.System.Container != "" || facts.System.GuestNetwork,
+		Pods: Pods{RunsPods: !p.EtcdOnly, KnowsPlugin: pods.Interface != "" || pods.OnHostNetwork || len(p.Tunnels) > 0},
+	}
+	for _, t := range p.Tunnels {
+		// A kernel without module support can load nothing, so trying is harmless.
+		if state := facts.Kernels.Current.Modules[t.Kind].State; state == node.Loaded || state == node.Builtin || facts.Kernels.Monolithic {
+			in.Loaded = append(in.Loaded, t.Kind)
+		}
+	}
+	cannotTest := func(what, why, fix string) { in.Gaps = append(in.Gaps, Gap{What: what, Why: why, Fix: fix}) }
+	if len(opts.Roles) == 0 {
+		cannotTest("the ports of the API server and etcd", "the hosts' roles are not known",
+			"Put the hosts in the groups kube_control_plane, etcd and kube_node, or set node_roles.")
+	}
+	switch {
+	case p.EtcdOnly:
+	case !in.KnowsPlugin:
+		cannotTest("the network plugin's ports and tunnel", "the plugin is not known", "Set kube_network_plugin, or network_tunnels.")
+	case pods.OnHostNetwork:
+		cannotTest(podsTest, "the pods will get their addresses from the hosts' own network", "Ask the network's owner whether it allows that.")
+	default:
+		for _, address := range opts.NodeAddresses {
+			if slices.ContainsFunc(p.Tunnels, func(t node.Tunnel) bool { return serves(t, address) }) {
+				continue
+			}
+			at := slices.IndexFunc(opts.PodSubnets, func(subnet netip.Prefix) bool { return subnet.Addr().Is4() == address.Is4() })
+			if at < 0 {
+				cannotTest(podsTest, "the pod subnet is not known", "Set kube_pods_subnet, with a subnet for each IP stack.")
+				continue
+			}
+			in.RoutedPods = append(in.RoutedPods, opts.PodSubnets[at])
+		}
+	}
+	return in
+}
+
+// serves reports whether the tunnel runs at a node address. IP protocol 4 is for IPv4 alone.
+func serves(t node.Tunnel, address netip.Addr) bool {
+	return t.Protocol != node.IPInIP || address.Is4()
+}

@@ -1,0 +1,217 @@
+package peer
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"kube_netprep/modules/kube_netprep/internal/probe/peer/wire"
+)
+
+const (
+	// A host probes a few peers at a time, so that a large cluster sees no burst. A peer that is slow to answer gives
+	// up its turn, so that all timeouts overlap.
+	peersAtOnce = 4
+	longestTurn = 40 * time.Millisecond
+	// attempts is how often a target is probed when this host stalls meanwhile.
+	attempts = 3
+)
+
+// probe is the work on one target.
+type probe struct {
+	*stack
+	target   Target
+	services []Service
+	outcome  *Outcome
+	// carrier is a question that was answered, whose lane and port serve for the MTU and the goodbye.
+	carrier *question
+	// listener is a port of the target's responder that answered.
+	listener uint16
+}
+
+func (r *responder) probeAll(order Order) []Outcome {
+	outcomes := make([]Outcome, len(order.Targets))
+	byPeer := map[uint16][]*probe{}
+	var peers []uint16
+	for i, target := range order.Targets {
+		outcomes[i] = Outcome{Address: target.Address, Number: target.Number}
+		s := r.stackFor(target.Address)
+		if s == nil || target.Services < 0 || target.Services >= len(order.Services) {
+			continue
+		}
+		if byPeer[target.Number] == nil {
+			peers = append(peers, target.Number)
+		}
+		byPeer[target.Number] = append(byPeer[target.Number], &probe{stack: s, target: target, services: order.Services[target.Services], outcome: &outcomes[i]})
+	}
+	var all sync.WaitGroup
+	turns := make(chan struct{}, peersAtOnce)
+	for _, peer := range peers {
+		turns <- struct{}{}
+		done := make(chan struct{})
+		all.Go(func() {
+			probePeer(byPeer[peer])
+			close(done)
+		})
+		go func() {
+			awaitTurn(done, r.timeout/rounds)
+			<-turns
+		}()
+	}
+	all.Wait()
+	markUnresolved(outcomes)
+	return outcomes
+}
+
+// awaitTurn lets a turn go on, up to the limit, while timers fire late. The host is short of CPU then, and taking on
+// more peers would only make that worse.
+func awaitTurn(done <-chan struct{}, limit time.Duration) {
+	for began := time.Now(); time.Since(began) < limit; {
+		due := time.Now().Add(longestTurn)
+		select {
+		case <-done:
+			return
+		case <-time.After(longestTurn):
+			if time.Since(due) < longestTurn/16 {
+				return
+			}
+		}
+	}
+}
+
+func probePeer(probes []*probe) {
+	var stacks sync.WaitGroup
+	for _, p := range probes {
+		stacks.Go(p.run)
+	}
+	stacks.Wait()
+	for _, p := range probes {
+		p.sayBye()
+	}
+}
+
+func (p *probe) run() {
+	for range attempts {
+		*p.outcome = Outcome{Address: p.target.Address, Number: p.target.Number, Began: time.Since(p.ordered).Seconds()}
+		before, _ := p.stalls.read()
+		p.attempt()
+		after, _ := p.stalls.read()
+		passed := p.outcome.Failures == nil && p.outcome.Broken == nil && p.outcome.PathMTU == min(p.NIC.MTU, p.target.MTU)
+		if p.outcome.Stalled = !passed && after-before > p.timeout/2; !p.outcome.Stalled {
+			return
+		}
+	}
+}
+
+func (p *probe) attempt() {
+	p.carrier, p.listener = nil, 0
+	ends := p.meet()
+	if p.probeFlows(); !p.outcome.Answered {
+		return
+	}
+	p.measureMTU()
+	if p.target.Pods {
+		p.sendPodAddresses()
+	}
+	for _, end := range ends {
+		p.probeTunnel(end)
+	}
+}
+
+// probeFlows tries all services at once, and a ping, which tells a host with closed ports from one that is not there.
+func (p *probe) probeFlows() {
+	var connections sync.WaitGroup
+	errs := make([]error, len(p.services))
+	asked := make([]*question, len(p.services))
+	for i, service := range p.services {
+		if l := p.lanes[service.Protocol]; l != nil {
+			asked[i] = &question{lane: l, to: netip.AddrPortFrom(p.target.Address, service.Port), kind: wire.Ask}
+			if slices.Contains(p.target.Tunnels, service.Tunnel) {
+				asked[i].kind = wire.Meet
+			}
+		}
+	}
+	datagrams := slices.DeleteFunc(slices.Clone(asked), func(q *question) bool { return q == nil })
+	datagrams = append(datagrams, &question{lane: p.lanes[p.icmp()], to: netip.AddrPortFrom(p.target.Address, 0), kind: wire.Ask, optional: len(datagrams) > 0})
+	for i, service := range p.services {
+		if service.Protocol == unix.IPPROTO_TCP {
+			p.dialing <- struct{}{}
+			connections.Go(func() {
+				errs[i] = p.probeTCP(p.target, service)
+				<-p.dialing
+			})
+		}
+	}
+	p.ask(p.target.Number, datagrams...)
+	connections.Wait()
+
+	if at := slices.IndexFunc(datagrams, func(q *question) bool { return q.answered }); at >= 0 {
+		p.carrier, p.outcome.Answered = datagrams[at], true
+	}
+	for i, service := range p.services {
+		switch q := asked[i]; {
+		case q != nil && !q.answered && q.err == nil:
+			p.outcome.Failures = append(p.outcome.Failures, Failure{i, noAnswer})
+		case q != nil && !q.answered:
+			p.outcome.Failures = append(p.outcome.Failures, Failure{i, reason(q.err)})
+		case errs[i] != nil:
+			p.outcome.Failures = append(p.outcome.Failures, Failure{i, reason(errs[i])})
+		case service.Protocol == unix.IPPROTO_TCP:
+			p.outcome.Answered = true
+			if !service.Foreign {
+				p.listener = cmp.Or(p.listener, service.Port)
+			}
+		}
+	}
+}
+
+// sayBye lets the target stop without waiting. If it is lost, the target waits a little longer.
+func (p *probe) sayBye() {
+	bye := p.secret.Seal(wire.Message{Kind: wire.Bye, From: p.number, To: p.target.Number})
+	if p.carrier != nil {
+		_ = p.carrier.lane.send(p.carrier.to, p.plainPort, bye)
+		return
+	}
+	if p.listener == 0 {
+		// The way there may be open although no answer comes back.
+		_ = p.lanes[p.icmp()].send(netip.AddrPortFrom(p.target.Address, 0), p.plainPort, bye)
+	} else if conn, err := p.dial(netip.AddrPortFrom(p.Address, 0), netip.AddrPortFrom(p.target.Address, p.listener), p.timeout, 0); err == nil {
+		_, _ = conn.Write(bye)
+		_ = conn.Close()
+	}
+}
+
+// markUnresolved finds the silent targets whose packets never left because ARP or neighbour discovery got no answer.
+func markUnresolved(outcomes []Outcome) {
+	if !slices.ContainsFunc(outcomes, func(o Outcome) bool { return !o.Answered }) {
+		return
+	}
+	neighbours, _ := netlink.NeighList(0, unix.AF_UNSPEC)
+	for i, outcome := range outcomes {
+		if outcome.Answered {
+			continue
+		}
+		if hop, err := nextHop(outcome.Address); err == nil {
+			outcomes[i].Unresolved = slices.ContainsFunc(neighbours, func(n netlink.Neigh) bool {
+				return n.IP.Equal(hop.AsSlice()) && n.State&(netlink.NUD_INCOMPLETE|netlink.NUD_FAILED) != 0
+			})
+		}
+	}
+}
+
+// nextHop is the router that leads to the address, or the address itself on a shared network.
+func nextHop(address netip.Addr) (netip.Addr, error) {
+	routes, err := netlink.RouteGet(address.AsSlice())
+	if err != nil || len(routes) == 0 {
+		return address, err
+	}
+	if router, has := netip.AddrFromSlice(routes[0].Gw); has {
+		return router.Unmap(), nil
+	}
+	return address, nil
+}
