@@ -1,6 +1,7 @@
 package hostpath_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,8 +28,11 @@ func TestWhatIsAddedAfterAPassIsNoticed(t *testing.T) {
 		{"ip rule add iif cni0 blackhole", "ip rule del iif cni0", "pod_route_captured"},
 	} {
 		assert.False(t, h.addsInterfaces(func() { assert.True(t, h.MustApply(flannel).Ready) }), "a pass stands while nothing changes")
+		assert.NotContains(t, h.Check(flannel).Codes("info"), "host_path_untested")
 		h.Sh(c.fault)
-		assert.True(t, h.Check(flannel).Ready)
+		stale := h.Check(flannel)
+		assert.True(t, stale.Ready)
+		assert.Contains(t, stale.Codes("info"), "host_path_untested", "check mode does not stand on the old pass")
 		result := h.Apply(flannel)
 		finding := h.blocked(result, c.code)
 		assert.False(t, result.Changed)
@@ -66,4 +70,43 @@ func TestNothingIsAddedInCheckModeOrOnANodeInUse(t *testing.T) {
 	assert.True(t, untouched(func() { assert.Contains(t, h.blocked(h.Apply(always), "firewall_blocks").Message, "would be stopped") }))
 	stop()
 	assert.False(t, untouched(func() { assert.Contains(t, h.blocked(h.Apply(always), "firewall_blocks").Message, "were stopped") }))
+}
+
+// Felix drops what comes from an interface of its own kind that it does not know, and kubeadm reset leaves those rules.
+func TestThePluginsOwnRulesAreNoFaultOfTheHost(t *testing.T) {
+	h := newHost(t)
+	calico := flannel.With(lab.Args{"kube_network_plugin": "calico"})
+	dispatch := func(chain string) string {
+		return "nft flush ruleset; iptables -N " + chain + "; iptables -A " + chain + " -i cali0123456789a -j ACCEPT; iptables -A " + chain + " -j DROP; " +
+			"iptables -A FORWARD -i cali+ -j " + chain + "; iptables -A INPUT -i cali+ -j " + chain
+	}
+	const table = `nft flush ruleset; nft 'table ip %s { chain in { type filter hook input priority 0; iifname "cali*" drop; }; }'`
+	for _, c := range []struct{ plugins, sites string }{
+		{dispatch("cali-from-wl-dispatch"), dispatch("site-dispatch")},
+		{fmt.Sprintf(table, "calico"), fmt.Sprintf(table, "site")},
+	} {
+		h.Sh(c.plugins)
+		left := h.MustApply(calico)
+		assert.True(t, left.Ready, left.Findings)
+		assert.Contains(t, left.Codes("info"), "host_path_untested")
+
+		stop := h.listen("", "kubelet", 10250)
+		running := h.Check(calico)
+		assert.True(t, running.Ready, running.Findings)
+		assert.NotContains(t, running.Codes("warning"), "firewall_blocks")
+		h.Sh(c.sites)
+		h.blocked(h.Check(calico), "firewall_blocks")
+		stop()
+		h.blocked(h.Apply(calico), "firewall_blocks")
+	}
+}
+
+func TestAnEtcdHostIsInUseWhileEtcdRuns(t *testing.T) {
+	h := newHost(t)
+	etcdOnly := lab.Args{"kube_version": "1.33.0", "node_roles": []string{"etcd"}, "state": "absent"}
+	stop := h.listen("", "etcd", 2379)
+	assert.Contains(t, h.Check(etcdOnly).Codes("error"), "node_in_use")
+	assert.NotContains(t, h.Check(etcdOnly.With(lab.Args{"node_roles": []string{"worker"}})).Codes("error"), "node_in_use")
+	stop()
+	assert.NotContains(t, h.Check(etcdOnly).Codes("error"), "node_in_use")
 }

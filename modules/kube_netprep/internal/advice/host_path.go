@@ -163,3 +163,15 @@ func HostPathFailedEarlier(recorded, current []node.Finding, hostChanged bool) (
 	}
 	return found
 }
+
+// HostPathPassIsStale keeps check mode from standing on a pass that no longer describes the host, unless today's
+// findings already speak of the host path.
+func HostPathPassIsStale(current []node.Finding) []node.Finding {
+	spokenOf := []node.Code{node.HostPathUntested, node.FirewallBlocks, node.PodRouteCaptured}
+	if slices.ContainsFunc(current, func(f node.Finding) bool { return slices.Contains(spokenOf, f.Code) }) {
+		return nil
+	}
+	return []node.Finding{finding.New(node.HostPathUntested, hostPathSubject,
+		"the host's firewall rules or routes have changed since the test last passed, and check mode does not test.",
+		"run without check mode, to test again.")}
+}

@@ -155,6 +155,9 @@ type Pods struct {
 	Forward Opening
 	// AdmitsTunnel says that it also accepts its tunnel in the INPUT chain of that table.
 	AdmitsTunnel bool
+	// OwnRules are the patterns of the chains and tables in which it polices its own pods. They turn away a pod that it
+	// does not know, such as a test's, so what they do is no fault of the host.
+	OwnRules []string
 	// Switched says that eBPF programs or a virtual switch carry packets between pods, and not the host's routing.
 	Switched bool
 }

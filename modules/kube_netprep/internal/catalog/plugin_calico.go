@@ -19,7 +19,8 @@ var felixOptional = []Optional{
 var (
 	calicoTunnelInterfaces = names("tunl* vxlan.calico vxlan-v6.calico wireguard.cali wg-v6.cali")
 	calicoInterfaces       = names("cali* tunl* vxlan.calico")
-	calicoPods             = Pods{Interface: "cali", SingleAddress: true, Forward: Appended, AdmitsTunnel: true}
+	felixRules             = names("cali-* calico")
+	calicoPods             = Pods{Interface: "cali", SingleAddress: true, Forward: Appended, AdmitsTunnel: true, OwnRules: felixRules}
 )
 
 const calicoVXLANID = 4096
@@ -39,7 +40,7 @@ var calico = []Component{
 		Modules:     slices.Concat(conntrackModules, names("nf_tables nft_chain_nat nft_ct nft_fib_ipv4 nft_masq nft_nat veth")),
 		IPv6Modules: names("nft_fib_ipv6"),
 		Tunnel:      VXLAN, VXLANID: calicoVXLANID, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
-		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true},
+		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, OwnRules: felixRules},
 	},
 	{
 		Name: "calico", Variant: "eBPF", Dataplane: "ebpf", ImpliedBy: "calico_bpf_enabled", ReplacesProxy: true, Evidence: Read,
@@ -47,7 +48,7 @@ var calico = []Component{
 		Kernel:  KernelMinimum{Version: node.Version{5, 10}, EnterpriseLinux: node.Version{8, 4}},
 		Modules: slices.Concat(felixModules, names("sch_ingress cls_bpf")), IPv6Modules: names("ip6t_rpfilter"), IPTables: allTables, Tools: names("ipset"),
 		Tunnel: VXLAN, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
-		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, Forward: Appended, AdmitsTunnel: true, Switched: true},
+		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, Forward: Appended, AdmitsTunnel: true, OwnRules: felixRules, Switched: true},
 	},
 }
 

@@ -64,7 +64,7 @@ func Test(p *profile.Profile, facts *node.Facts) node.HostPathTest {
 	pods := p.Plugin.Pods
 	test := node.HostPathTest{
 		NodePorts: []uint16{catalog.KubeletPort}, PodLink: pods.Interface, Bridged: pods.Bridged,
-		PluginAppends: pods.Forward == catalog.Appended, PluginInserts: pods.Forward == catalog.Inserted,
+		PluginAppends: pods.Forward == catalog.Appended, PluginInserts: pods.Forward == catalog.Inserted, PluginRules: pods.OwnRules,
 		FromNodes: lists.Where(p.Flows, func(f node.Flow) bool { return f.From == node.FromNodes }),
 	}
 	if len(p.Options.Roles) == 0 || slices.Contains(p.Options.Roles, node.ControlPlane) {

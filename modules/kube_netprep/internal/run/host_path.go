@@ -75,7 +75,11 @@ func (h *host) testHostPath(done *result.Run) node.TestOutcome {
 		learn(node.HostPath{Tested: true})
 		return last
 	case h.Check:
-		if strings.HasPrefix(last.Digest, needs) {
+		switch {
+		case !strings.HasPrefix(last.Digest, needs):
+		case last.FailedStep == "" && last.Digest != outcome.Digest:
+			done.Findings = append(done.Findings, advice.HostPathPassIsStale(p.Findings)...)
+		default:
 			done.Findings = append(done.Findings, advice.HostPathFailedEarlier(last.Findings, p.Findings, last.Digest != outcome.Digest)...)
 		}
 		return last

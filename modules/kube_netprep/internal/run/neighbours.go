@@ -20,7 +20,7 @@ import (
 
 // findProcesses looks once for Kubernetes and for the other managers of the network.
 func findProcesses() []node.Process {
-	return process.Find(hostfs.Host, slices.Concat(kubernetes.Programs, netmanager.Programs, []string{firewalld.Program})...)
+	return process.Find(hostfs.Host, slices.Concat(kubernetes.Programs, netmanager.Programs, []string{firewalld.Program, kubernetes.Etcd})...)
 }
 
 // observeNeighbours describes the other managers of the network. An image has no processes and an empty kernel.

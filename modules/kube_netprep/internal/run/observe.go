@@ -54,7 +54,13 @@ func observe(opts node.Options, log *timeline.Log) *node.Facts {
 
 	processes := sync.OnceValue(findProcesses)
 	together(append(observers,
-		timed("Kubernetes", func() { facts.Kubernetes = kubernetes.Observe(processes()) }),
+		timed("Kubernetes", func() {
+			facts.Kubernetes = kubernetes.Observe(processes())
+			if profile.OnAnyHost(opts).EtcdOnly {
+				members := lists.Where(processes(), func(p node.Process) bool { return p.Name == kubernetes.Etcd })
+				facts.Kubernetes.Processes = append(facts.Kubernetes.Processes, members...)
+			}
+		}),
 		timed("netfilter, firewalls and network managers", func() {
 			facts.Netfilter = netfilter.Observe()
 			facts.Neighbours = observeNeighbours(false, processes(), facts.Netfilter)

@@ -20,6 +20,9 @@ import (
 // Programs are those that make a node one in use.
 var Programs = []string{"kubelet", kubeProxy, "k3s", "rke2", "kubelite"}
 
+// Etcd makes a host one in use when that is all that the host is for.
+const Etcd = "etcd"
+
 const (
 	kubeProxy   = "kube-proxy"
 	kubeletPort = 10250

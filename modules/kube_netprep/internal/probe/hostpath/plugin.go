@@ -3,6 +3,7 @@ package hostpath
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/ruleset"
@@ -21,9 +22,22 @@ func overridden(test node.HostPathTest, rule node.FilterRule) bool {
 	return openedByPlugins(rule.Base) && (test.PluginInserts || test.PluginAppends && rule.IsPolicy())
 }
 
+// ofPlugin reports whether the rule is in one of the plugin's own chains or tables.
+func ofPlugin(test node.HostPathTest, rule node.FilterRule) bool {
+	return slices.ContainsFunc(test.PluginRules, func(pattern string) bool {
+		chain, _ := path.Match(pattern, rule.Chain.Name)
+		table, _ := path.Match(pattern, rule.Chain.Table)
+		return chain || table
+	})
+}
+
 // allowForPlugin returns the loss as it will be once the plugin has added its rules, and whether there will be one.
 func allowForPlugin(test node.HostPathTest, failed *connection) (node.Loss, bool) {
 	loss := failed.loss
+	if loss.Rule != nil && ofPlugin(test, *loss.Rule) {
+		loss.Doubt = "the rule is left from an earlier run of the plugin, which admits only the pods that it made itself"
+		return loss, true
+	}
 	if loss.Leg != node.PodToPod || !test.PluginAppends && !test.PluginInserts {
 		return loss, true
 	}
@@ -61,8 +75,8 @@ func mayReachPolicy(c *connection, chain node.FilterChain) bool {
 // lossBeyond tests what the connection would meet once the plugin has let it go on. No table of ours can carry a packet
 // past another's drop, and we edit nobody's rules. So a throwaway namespace stands in for the host, with a copy of them.
 func lossBeyond(test node.HostPathTest, loss node.Loss) (*node.Loss, error) {
-	path := ruleset.Path{IPv6: loss.From.Is6(), Hooks: []node.Hook{node.Forward, node.Postrouting}}
-	if legacy := slices.DeleteFunc(ruleset.RefusingLegacy(path), openedByPlugins); len(legacy) > 0 {
+	way := ruleset.Path{IPv6: loss.From.Is6(), Hooks: []node.Hook{node.Forward, node.Postrouting}}
+	if legacy := slices.DeleteFunc(ruleset.RefusingLegacy(way), openedByPlugins); len(legacy) > 0 {
 		return nil, fmt.Errorf("%s cannot be traced", words.AFew(legacy))
 	}
 	rules, err := ruleset.Open()
@@ -70,7 +84,7 @@ func lossBeyond(test node.HostPathTest, loss node.Loss) (*node.Loss, error) {
 		return nil, err
 	}
 	defer rules.Close()
-	chains, err := rules.Refusing(path)
+	chains, err := rules.Refusing(way)
 	if err != nil {
 		return nil, err
 	}
