@@ -2,4 +2,4 @@
 # A fact that a plugin returns would go into the fact cache.
 - name: Set ipvs_required
   ansible.builtin.set_fact:  # noqa: var-naming[no-role-prefix]
-    ipvs_required: "{{ kube_netprep_result.ipvs_required | default(false) }}"
+    ipvs_required: "{{ 'ipvs_required' in kube_netprep_result and kube_netprep_result.ipvs_required }}"

@@ -1,13 +1,13 @@
 ---
 # These only spare a host the tasks that it cannot need. When one is true, the role's plugin has the last word.
+# They use no filter, because the first filter in a task makes Ansible load them all.
 kube_netprep_mode_is_open: >-
-  {{ kube_netprep_options.kube_proxy_mode | default(kube_proxy_mode) | default('') | string | trim | lower
-     not in ['iptables', 'ipvs', 'nftables'] }}
+  {{ (kube_netprep_options.kube_proxy_mode if kube_netprep_options.kube_proxy_mode is defined
+      else kube_proxy_mode if kube_proxy_mode is defined else 'auto') not in ['iptables', 'ipvs', 'nftables'] }}
 
-kube_netprep_node_groups: [k8s_cluster, kube_control_plane, kube_node, calico_rr, kube-master, kube-node, calico-rr]
 kube_netprep_may_be_outside: >-
-  {{ kube_netprep_node_groups | select('in', groups) | list | length > 0
-     and kube_netprep_node_groups | select('in', group_names) | list | length == 0 }}
+  {{ 'k8s_cluster' not in group_names
+     and ('k8s_cluster' in groups or 'kube_node' in groups or 'kube-node' in groups or 'etcd' in groups) }}
 
 kube_netprep_may_need_peers: >-
-  {{ kube_netprep_options.manage_firewall | default(false) | string | trim | lower not in ['', 'none', 'false', 'no'] }}
+  {{ kube_netprep_options.manage_firewall is defined and kube_netprep_options.manage_firewall not in [false, none] }}
