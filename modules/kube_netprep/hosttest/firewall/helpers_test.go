@@ -142,7 +142,7 @@ func reached(from *lab.Host, namespace, address string, tried []string, patience
 		protocol, port, _ := strings.Cut(service, "/")
 		target := net.JoinHostPort(address, port)
 		probe := map[string]string{
-			"tcp": fmt.Sprintf("%ssocat -u /dev/null TCP:%s,connect-timeout=%g", prefix, target, patience.Seconds()),
+			"tcp": fmt.Sprintf("echo hello | %ssocat -t30 - TCP:%s,connect-timeout=%g,readbytes=6 | grep -q hello", prefix, target, patience.Seconds()),
 			"udp": fmt.Sprintf("echo hello | %ssocat -t%g - UDP:%s,readbytes=6 | grep -q hello", prefix, patience.Seconds(), target),
 			"ip4": fmt.Sprintf("echo hello | %ssocat -t%g - IP4-SENDTO:%s:4 | grep -q hello", prefix, patience.Seconds(), address),
 		}[protocol]

@@ -192,6 +192,7 @@ func unsavedRules(t *testing.T, h *lab.Host) {
 	listing, before := h.Sh(firewalld.listing), h.Fingerprint()
 	for _, result := range []lab.Result{h.Check(managed), h.Apply(managed)} {
 		require.True(t, result.Failed)
+		assert.Zero(t, result.Finding("firewall_blocks"), "only the cause is reported")
 		for _, lost := range []string{"port 2222 tcp in zone public", "interface eth0 in zone work", `rule service name="http" drop in zone public`} {
 			assert.Contains(t, result.Finding("firewall_unsaved").Message, lost)
 		}

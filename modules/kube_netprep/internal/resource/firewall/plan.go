@@ -51,9 +51,10 @@ func Plan(in Input) resource.Plan {
 		managed := in.Manage && isOn && !in.Reset && !firewall.Denied
 		wanted, kept := in.wanted(firewall, managed)
 		steps := changes(firewall, wanted)
-		if obstacle, found := in.obstacle(firewall, managed, steps); found {
+		obstacle, isStuck := in.obstacle(firewall, managed, steps)
+		if isStuck {
 			plan.Findings = append(plan.Findings, obstacle)
-			managed, steps, kept, wanted = false, nil, nil, needs{}.including(firewall.Ours)
+			steps, kept, wanted = nil, nil, needs{}.including(firewall.Ours)
 		}
 		plan.Steps = append(plan.Steps, steps...)
 		standing, plan.Owned = append(standing, wanted.sorted()...), append(plan.Owned, wanted.owned(firewall.Name)...)
@@ -62,7 +63,7 @@ func Plan(in Input) resource.Plan {
 				"this node is in use, so "+firewall.Name+" keeps rules that are no longer needed: "+words.AFew(kept)+".",
 				"run with remove_stale: true once nothing depends on them."))
 		}
-		if isOn && !in.Reset {
+		if isOn && !in.Reset && !isStuck {
 			plan.Findings = append(plan.Findings, in.advise(withoutGone(firewall, steps), managed)...)
 		}
 	}

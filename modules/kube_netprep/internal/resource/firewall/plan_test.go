@@ -1,0 +1,123 @@
+package firewall
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"kube_netprep/modules/kube_netprep/internal/firewalldconf"
+	"kube_netprep/modules/kube_netprep/internal/lists"
+	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/step"
+	"kube_netprep/modules/kube_netprep/internal/ufwconf"
+)
+
+func randomCluster(random *rand.Rand) Cluster {
+	port := func(n int) node.Ports { return node.Ports{{First: n, Last: n}} }
+	c := Cluster{IPv4: true, NodePorts: node.Ports{{First: 30000, Last: 32767}}, Pods: []netip.Prefix{node.ParseNetwork("10.244.0.0/16")}}
+	c.Flows = []node.Flow{
+		{Protocol: node.TCP, Ports: port(10250), From: node.FromNodes}, {Protocol: node.TCP, Ports: c.NodePorts, From: node.FromClients},
+		{Protocol: node.AnyProtocol, From: node.FromPods},
+		[]node.Flow{{Protocol: node.UDP, Ports: port(4789), From: node.FromNodes}, {Protocol: node.IPInIP, From: node.FromNodes}}[random.IntN(2)],
+	}
+	c.AllFlows = c.Flows
+	for range 1 + random.IntN(8) {
+		c.Nodes = append(c.Nodes, node.ParseNetwork(fmt.Sprintf("192.0.2.%d", random.IntN(12))))
+	}
+	if random.IntN(2) == 0 {
+		c.Clients = []netip.Prefix{node.ParseNetwork(fmt.Sprintf("198.51.%d.0/24", random.IntN(3)))}
+	}
+	return c
+}
+
+const stockUser, stockBefore = "*filter\n### RULES ###\n\n### END RULES ###\nCOMMIT\n", "*nat\nCOMMIT\n*filter\nCOMMIT\n"
+
+// Each firewall's files go through a series of clusters, of which some run on a node in use.
+func TestEverySeriesOfRunsConverges(t *testing.T) {
+	for seed := range uint64(15) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		stock := map[string]string{ufwconf.File("user", false): stockUser, ufwconf.File("before", false): stockBefore}
+		ufw := ufwconf.Config{Files: stock}
+		firewalls := []node.HostFirewall{{Name: node.Firewalld, Running: true}, {Name: node.UFW, Running: true}}
+		run := func(in Input) (changes int) {
+			in.Firewalls = firewalls
+			steps := Plan(in).Steps
+			firewalls = lists.Map(firewalls, func(f node.HostFirewall) node.HostFirewall {
+				var add, remove []node.Opening
+				for _, s := range steps {
+					if rule, isRule := s.(step.FirewallRule); isRule && rule.Firewall == f.Name && rule.Remove {
+						remove = append(remove, rule.Opening)
+					} else if isRule && rule.Firewall == f.Name {
+						add = append(add, rule.Opening)
+					}
+				}
+				changes += len(add) + len(remove)
+				if f.Name == node.Firewalld {
+					var exact bool
+					f.Ours, exact = firewalldconf.Openings(firewalldconf.Files(append(lists.Union(remove, f.Ours...)[len(remove):], add...)))
+					require.True(t, exact, "seed %d", seed)
+					return f
+				}
+				edited, err := ufw.Edit(add, remove)
+				require.NoError(t, err)
+				for file, content := range ufw.Files {
+					if _, changed := edited[file]; !changed {
+						edited[file] = content
+					}
+				}
+				ufw.Files = edited
+				f.Ours, _ = ufw.Openings()
+				return f
+			})
+			return changes
+		}
+
+		for range 6 {
+			in := Input{Cluster: randomCluster(random), Manage: true, Retire: random.IntN(2) == 0, PartialNodes: random.IntN(4) == 0}
+			wanted := node.Merge(in.Cluster.Nodes...)
+			if !in.Retire || in.PartialNodes {
+				wanted = node.Merge(append(wanted, AdmittedNodes(firewalls)...)...)
+			}
+			run(in)
+			for i := range firewalls {
+				require.Equal(t, wanted, AdmittedNodes(firewalls[i:i+1]), "seed %d, %s", seed, firewalls[i].Name)
+			}
+			require.Zero(t, run(in), "seed %d", seed)
+		}
+		run(Input{Reset: true, Retire: true})
+		assert.Empty(t, firewalls[0].Ours)
+		assert.Equal(t, stock, ufw.Files, "seed %d", seed)
+	}
+}
+
+func TestVariablesOfAFixAreCheckedFirst(t *testing.T) {
+	script, unknown := withVariables(`a '<NODE_NETWORK>' 'x="<POD_SUBNET>" y' && for source in b; do c '<source>'; done`)
+	assert.Equal(t, []string{"NODE_NETWORK", "POD_SUBNET"}, unknown)
+	assert.Equal(t, `: "${NODE_NETWORK:?}" "${POD_SUBNET:?}" && a "$NODE_NETWORK" 'x="'"$POD_SUBNET"'" y' && for source in b; do c "$source"; done`, script)
+}
+
+func FuzzFirewallFiles(f *testing.F) {
+	f.Add(`<zone target="ACCEPT"><source address="::1"/><port protocol="tcp" port="9-1"/><rule><service name="x"/><accept/></rule></zone>`)
+	f.Add("*filter\n### tuple ### route:allow any 1:5,7 0.0.0.0/0 any 10.0.0.0/8 in comment=41\n-A ufw-user-input ! -s a -p 4 -j ACCEPT -s\nCOMMIT")
+	f.Fuzz(func(t *testing.T, text string) {
+		noNumber := func(string, string) string { return "" }
+		element, _ := firewalldconf.Parse(text)
+		named := map[string]firewalldconf.Element{"public": element}
+		firewalld := node.HostFirewall{Name: node.Firewalld}
+		firewalld.Input, firewalld.Forward = firewalldconf.Config{
+			Major: 2, Zones: named, Policies: named, IPSets: named, Number: noNumber, Service: func(string) firewalldconf.Element { return element },
+		}.Rules()
+		config := ufwconf.Config{Files: map[string]string{ufwconf.File("user", false): text}, Number: noNumber}
+		ufw := node.HostFirewall{Name: node.UFW, Input: config.Rules("input"), Forward: config.Rules("forward")}
+
+		// Whatever the files hold, every packet gets a verdict.
+		for _, rules := range [][]node.FirewallRule{firewalld.Input, firewalld.Forward, ufw.Input, ufw.Forward} {
+			all := newChain(rules, false, false).from(node.Networks{node.AnyIPv4}, packet{protocol: node.TCP, port: 10250})
+			require.True(t, all.accepted || all.denial != nil)
+		}
+	})
+}
