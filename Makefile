@@ -24,7 +24,7 @@ test:
 test-vm:
 	scripts/need vm
 	$(go_test) -parallel 2 -tags "vm $(full)" ./modules/kube_netprep/vmtest
-	$(go_test) -tags "vm $(full)" -run '^TestVM' ./modules/kube_netprep ./modules/kube_netprep/internal/host/kmod ./molecule/lab ./ansible/tests
+	$(go_test) -tags "vm $(full)" -run '^TestVM' ./modules/kube_netprep ./modules/kube_netprep/hosttest/firewall ./modules/kube_netprep/internal/host/kmod ./molecule/lab ./ansible/tests
 	scripts/molecule vm
 
 lint:

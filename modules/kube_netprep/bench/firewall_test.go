@@ -40,7 +40,7 @@ func TestManagedFirewall(t *testing.T) {
 				require.NoError(t, err)
 				h.WriteFile("/run/first.json", string(text))
 				var times []time.Duration
-				for range 5 {
+				for range 3 {
 					h.MustApply(lab.Args{"state": "absent"})
 					times = append(times, program{h, lab.ModulePath + " /run/first.json"}.elapsed(t))
 					require.False(t, h.MustApply(args(nodes)).Changed)

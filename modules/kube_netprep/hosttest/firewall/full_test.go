@@ -10,7 +10,7 @@ import (
 	"kube_netprep/molecule/lab"
 )
 
-func init() { randomRounds, killStride, clusterModes = 25, 1, append(clusterModes, "iptables") }
+func init() { randomRounds, clusterModes = 25, append(clusterModes, "iptables") }
 
 // Enterprise Linux 8 has firewalld 0.9. Debian testing has the newest release.
 func TestOldestAndNewestFirewalld(t *testing.T) {

@@ -223,9 +223,10 @@ func firewallActions(result lab.Result) []string {
 }
 
 // inUse makes a node one on which Kubernetes runs.
-func inUse(h *lab.Host) {
-	h.Sh(`cp /usr/bin/sleep /tmp/kubelet; /tmp/kubelet 3600 >/dev/null 2>&1 </dev/null &
-until [ "$(cat /proc/$!/comm)" = kubelet ]; do sleep 0.01; done`)
+func inUse(h *lab.Host) { runAs(h, "kubelet") }
+
+func runAs(h *lab.Host, name string) {
+	h.Sh("cp /usr/bin/sleep /tmp/" + name + "; /tmp/" + name + " 3600 >/dev/null 2>&1 </dev/null &\n" + lab.Until("grep -qsx "+name+" /proc/[0-9]*/comm"))
 }
 
 // bootedBySystemd makes a node look as a real host does, on which an enabled unit starts at the next boot.

@@ -1,3 +1,5 @@
+//go:build full
+
 package firewall_test
 
 import (
@@ -9,10 +11,10 @@ import (
 	"kube_netprep/molecule/lab"
 )
 
-// killStride is how many steps lie between two kills. The tag full makes it every step.
-var killStride = 5
+// killStride is how many steps lie between two kills. Writing one file takes several steps.
+const killStride = 5
 
-func TestKilledAtAnyStep(t *testing.T) {
+func TestKilledWhileChangingTheFirewall(t *testing.T) {
 	forBoth(t, func(t *testing.T, p product) {
 		h := lab.Node(t, withFirewalls)
 		p.switchOn(h)

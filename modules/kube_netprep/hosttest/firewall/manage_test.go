@@ -269,3 +269,35 @@ func TestManageFirewallNeedsTheAddresses(t *testing.T) {
 		assert.Contains(t, result.Msg, option)
 	}
 }
+
+func TestLiveEtcdMemberKeepsItsPeers(t *testing.T) {
+	t.Parallel()
+	h := lab.Node(t, withFirewalls)
+	ufw.switchOn(h)
+	args := lab.Args{"manage_firewall": true, "node_roles": "etcd", "cluster_nodes": "192.0.2.12"}
+	h.MustApply(args.With(lab.Args{"cluster_nodes": "192.0.2.12,192.0.2.20"}))
+	runAs(h, "etcd")
+	assert.Contains(t, h.MustApply(args).Finding("firewall_kept").Message, "192.0.2.20")
+	assert.Equal(t, []string{"- ufw: allow 2379-2380/tcp from 192.0.2.20"}, firewallActions(h.MustApply(args.With(lab.Args{"remove_stale": true}))))
+}
+
+func TestNodePortsStayOpenToClientsThatTheOperatorAdmits(t *testing.T) {
+	t.Parallel()
+	h := lab.Node(t, withFirewalls)
+	h.Sh("for protocol in tcp udp; do ufw allow from 203.0.113.0/24 to any port 30000:32767 proto $protocol; done")
+	ufw.switchOn(h)
+	h.MustApply(managed.With(lab.Args{"cluster_clients": "203.0.113.0/24", "verify": "never"}))
+	assert.Contains(t, h.Sh("nft list table inet kube_netprep_nodeports"), "203.0.113.0/24")
+}
+
+func TestNoReloadThatWouldLoseHostPorts(t *testing.T) {
+	t.Parallel()
+	h := lab.Node(t, withFirewalls)
+	h.Sh("sed -i s/^FirewallBackend=.*/FirewallBackend=iptables/ /etc/firewalld/firewalld.conf")
+	firewalld.switchOn(h)
+	inUse(h)
+	assert.False(t, h.Check(managed).Failed)
+	h.Sh("iptables -t nat -N CNI-DN-0a1b")
+	assert.Contains(t, h.Apply(managed).Finding("firewall_failed").Message, "hostPorts")
+	h.Sh("iptables -t nat -S CNI-DN-0a1b")
+}

@@ -95,10 +95,10 @@ func (c Config) interfacesOf(zone string) []string {
 	return interfaces
 }
 
-// ClosedZones reports whether a zone that is in use drops or rejects by default. The zones drop and block do not
-// count while they only hold sources, since that is how addresses are banned.
+// ClosedZones reports whether a zone that is in use drops or rejects ahead of late policies, as it does before release 2.0.
+// The zones drop and block do not count while they only hold sources, since that is how addresses are banned.
 func (c Config) ClosedZones() bool {
-	return slices.ContainsFunc(c.bindings("ingress"), func(b binding) bool {
+	return c.Major < 2 && slices.ContainsFunc(c.bindings("ingress"), func(b binding) bool {
 		bans := (b.zone == "drop" || b.zone == "block") && b.addresses != nil
 		return verdictOf(c.Zones[b.zone]) == node.FirewallDenies && !bans
 	})

@@ -38,7 +38,7 @@ type HostFirewall struct {
 	Closing []string
 	// Silent says why the running daemon could not be asked for those two.
 	Silent string
-	// ClosedZones says that a zone in use drops or rejects by default. Releases before 2.0 do so ahead of late policies.
+	// ClosedZones says that a zone in use drops or rejects ahead of late policies, as it does before release 2.0.
 	ClosedZones bool
 	// StrictForward says that connections which another program has translated are filtered too.
 	StrictForward bool

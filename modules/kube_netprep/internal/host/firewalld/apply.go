@@ -40,13 +40,30 @@ func Apply(change node.FirewallChange) error {
 		return nil
 	}
 	if err = load(change, openings); err != nil {
-		change.Add, change.Remove, change.Reload = change.Remove, change.Add, true
 		previous, _ := firewalldconf.Openings(before)
-		if errBack := errors.Join(write(before), load(change, previous)); errBack != nil {
+		if errBack := errors.Join(write(before), putBack(change, previous)); errBack != nil {
 			return fmt.Errorf("%w; loading the previous configuration failed too: %w", err, errBack)
 		}
 	}
 	return err
+}
+
+// putBack reloads only if the change did. No other change has made sure that a reload would lose nothing.
+func putBack(change node.FirewallChange, previous []node.Opening) error {
+	if change.Reload {
+		return load(change, previous)
+	}
+	entries := map[string][]string{}
+	for _, o := range previous {
+		if set := firewalldconf.Ours.Home(o); set.IsSet() {
+			entries[set.Name] = append(entries[set.Name], o.SourceText())
+		}
+	}
+	daemon := bus.Open(api, changeLimit)
+	for name, addresses := range entries {
+		daemon.Call(nil, runningPath, api+".ipset.setEntries", name, addresses)
+	}
+	return daemon.Close()
 }
 
 // write keeps the configuration valid at every moment: an ipset comes before the policies that use it, and goes after them.

@@ -154,7 +154,8 @@ func compareWithDaemon(firewall *node.HostFirewall, config *firewalldconf.Config
 			continue
 		}
 		firewall.Unloaded = append(firewall.Unloaded, s.String())
-		if s.key == "source" || s.key == "interface" || s.key == "target" || s.key == "rule" && !strings.Contains(s.value, " accept") {
+		if slices.Contains([]string{"source", "interface", "target", "entry", "direct rule", "passthrough"}, s.key) ||
+			s.key == "rule" && !strings.Contains(s.value, " accept") {
 			firewall.Closing = append(firewall.Closing, s.String())
 		}
 	}

@@ -27,9 +27,11 @@ const (
 	unit = `# Written by kube_netprep for cluster_clients. Its next run undoes any change that is made here.
 [Unit]
 Description=Limit Kubernetes NodePorts to the cluster's clients
+# The default dependencies would make a cycle with cloud-init, which waits for the network early in the boot.
+DefaultDependencies=no
 Wants=network-pre.target
 Before=network-pre.target
-After=nftables.service
+After=local-fs.target nftables.service
 ConditionPathExists=` + node.GuardFile + `
 
 [Service]

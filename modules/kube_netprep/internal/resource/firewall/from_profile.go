@@ -3,6 +3,7 @@ package firewall
 import (
 	"net/netip"
 	"slices"
+	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/node"
@@ -12,6 +13,9 @@ import (
 
 const kubeletPort = 10250
 
+// hostPortChain begins the name of the chain that a pod with a hostPort gets.
+const hostPortChain = "CNI-DN-"
+
 // InputOf picks from the needs and the facts what the firewall's plan depends on.
 func InputOf(needs *profile.Profile, facts *node.Facts) Input {
 	opts := needs.Options
@@ -20,6 +24,7 @@ func InputOf(needs *profile.Profile, facts *node.Facts) Input {
 		Cluster: clusterOf(needs, facts.Network),
 		Manage:  opts.ManageFirewall, PartialNodes: opts.PartialNodes, Reset: opts.Resets(), Retire: needs.Retire,
 		Live: !facts.Image, Boots: facts.Neighbours.Systemd,
+		HostPorts: needs.InUse && slices.ContainsFunc(facts.Netfilter.Objects, func(o node.Object) bool { return strings.HasPrefix(o.Name, hostPortChain) }),
 		Firewalls: facts.Neighbours.Firewalls, Guard: facts.Neighbours.Guard,
 		Packets:  Packets{Passed: passed, Lost: lost},
 		Failures: facts.Failures, Recorded: facts.Record.Owned.Of(node.KindFirewallRule),

@@ -22,6 +22,8 @@ type Input struct {
 	Reset, Retire bool
 	// Live is false in an image. Boots says that a firewall which is enabled runs after the next boot.
 	Live, Boots bool
+	// HostPorts says that iptables holds the rules of some pod's hostPort.
+	HostPorts bool
 
 	Firewalls []node.HostFirewall
 	Guard     node.NodePortGuard
@@ -45,31 +47,35 @@ func Plan(in Input) resource.Plan {
 		in.Cluster.Nodes = slices.Concat(in.Cluster.Nodes, AdmittedNodes(in.Firewalls))
 	}
 	var plan resource.Plan
+	// standing has the operator's copies of our openings too.
 	var standing []node.Opening
+	anyIsStuck := false
 	for _, firewall := range in.Firewalls {
 		isOn := firewall.Running || firewall.Enabled
 		managed := in.Manage && isOn && !in.Reset && !firewall.Denied
-		wanted, kept := in.wanted(firewall, managed)
+		admitted, kept := in.wanted(firewall, managed)
+		wanted := admitted.without(firewall.Theirs)
 		steps := changes(firewall, wanted)
 		obstacle, isStuck := in.obstacle(firewall, managed, steps)
 		if isStuck {
 			plan.Findings = append(plan.Findings, obstacle)
 			steps, kept, wanted = nil, nil, needs{}.including(firewall.Ours)
+			anyIsStuck = true
 		}
 		plan.Steps = append(plan.Steps, steps...)
-		standing, plan.Owned = append(standing, wanted.sorted()...), append(plan.Owned, wanted.owned(firewall.Name)...)
+		standing, plan.Owned = append(standing, admitted.sorted()...), append(plan.Owned, wanted.owned(firewall.Name)...)
 		if len(kept) > 0 {
 			plan.Findings = append(plan.Findings, finding.New(node.FirewallKept, firewall.Name,
 				"this node is in use, so "+firewall.Name+" keeps rules that are no longer needed: "+words.AFew(kept)+".",
 				"run with remove_stale: true once nothing depends on them."))
 		}
 		if isOn && !in.Reset && !isStuck {
-			plan.Findings = append(plan.Findings, in.advise(withoutGone(firewall, steps), managed)...)
+			plan.Findings = append(plan.Findings, in.advise(withoutOurs(firewall, steps, managed), managed)...)
 		}
 	}
-	if slices.ContainsFunc(in.Firewalls, func(f node.HostFirewall) bool { return f.Denied }) {
-		// Without root our rules cannot be seen, so the record is taken at its word.
-		plan.Owned = in.Recorded
+	if anyIsStuck || slices.ContainsFunc(in.Firewalls, func(f node.HostFirewall) bool { return f.Denied }) {
+		// The guard goes with the openings, so it stays as it is. Without root our rules cannot even be seen.
+		plan.Owned = in.Recorded.With(plan.Owned...)
 		return plan
 	}
 	plan = in.guard(plan, standing)
@@ -77,9 +83,10 @@ func Plan(in Input) resource.Plan {
 	return plan
 }
 
-// withoutGone returns the firewall as it will be after the steps, apart from the openings that they add.
-func withoutGone(firewall node.HostFirewall, steps []step.Step) node.HostFirewall {
-	if len(steps) == 0 {
+// withoutOurs returns the firewall as it will be after the steps, with the slot standing for our openings.
+// For ufw that also spares comparing each node with the rules of every other.
+func withoutOurs(firewall node.HostFirewall, steps []step.Step, managed bool) node.HostFirewall {
+	if len(steps) == 0 && (!managed || firewall.Name != node.UFW) {
 		return firewall
 	}
 	var strip func(rules []node.FirewallRule) []node.FirewallRule
@@ -106,7 +113,7 @@ func (in Input) wanted(firewall node.HostFirewall, managed bool) (wanted needs, 
 		kept = wanted.lacks(firewall.Ours)
 		wanted = wanted.including(kept)
 	}
-	return wanted.without(firewall.Theirs), kept
+	return wanted, kept
 }
 
 func changes(firewall node.HostFirewall, wanted needs) []step.Step {
@@ -159,6 +166,9 @@ func (in Input) obstacle(firewall node.HostFirewall, managed bool, steps []step.
 	case firewall.NoPolicies && managed:
 		return failed("manage_firewall needs firewalld 0.9 or later, which has policies.", "upgrade firewalld, or turn manage_firewall off and paste the commands of firewall_blocks.")
 	case !slices.Contains(steps, step.Step(step.ReloadFirewall{Firewall: name, Live: true})):
+	case name == node.Firewalld && firewall.ReloadFlushes != nil && in.HostPorts && !in.Reset:
+		return failed("the change needs a reload of firewalld, which would delete the rules of this node's hostPorts, because "+firewall.ReloadFlushes.Seen+".",
+			"drain the node so that no pod with a hostPort is left, and run again.")
 	case len(firewall.Unsaved) > 0:
 		return finding.New(node.FirewallUnsaved, name,
 			"the change needs a reload of firewalld, which would discard what was added without --permanent: "+aFew(firewall.Unsaved)+".",
