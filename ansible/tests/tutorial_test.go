@@ -46,7 +46,9 @@ func TestTheRecipesWork(t *testing.T) {
 	recipes := examples(t, "docs/recipes.md", "yaml")
 	handlers, cloudConfig, verify := recipes[0], recipes[1], recipes[2]
 	c := installed(t, oldest, h).grouped("[all:vars]\nkube_proxy_mode=nftables\nkube_network_plugin=flannel\n")
-	run := func(playbook string) outcome { return c.playbook(c.write(filepath.Join(c.home, "recipe.yml"), playbook)) }
+	run := func(playbook string) outcome {
+		return c.playbook(c.write(filepath.Join(c.home, "recipe.yml"), playbook))
+	}
 
 	run(verify).failed("Needs ")
 	o := run(handlers).succeeded()
