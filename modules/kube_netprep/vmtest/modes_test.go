@@ -16,6 +16,14 @@ type modeCase struct {
 	mode      string
 	families  []cluster.Family
 	scheduler string
+	// kernel is the package of another kernel than Debian 13's, and release matches what it calls itself.
+	kernel, release string
+}
+
+// operatorsConntrack are values that kube-proxy overwrites unless its configuration says otherwise.
+var operatorsConntrack = map[string]string{
+	"net.netfilter.nf_conntrack_max":                     "100000",
+	"net.netfilter.nf_conntrack_tcp_timeout_established": "7200",
 }
 
 func TestGreenMeansReady(t *testing.T) {
@@ -31,8 +39,9 @@ func proveModes(t *testing.T, cases []modeCase) {
 	for _, c := range cases {
 		t.Run(c.mode, func(t *testing.T) {
 			t.Parallel()
-			args := clusterArgs(c.mode, c.families).With(lab.Args{"kube_proxy_scheduler": c.scheduler})
-			h := lab.VM(t)
+			args := clusterArgs(c.mode, c.families).With(lab.Args{"kube_proxy_scheduler": c.scheduler, "additional_sysctl": operatorsConntrack})
+			h := lab.VM(t, lab.Kernel(c.kernel))
+			require.Regexp(t, c.release, h.Sh("uname -r"))
 			prepareStockHost(t, h, args)
 
 			h.Reboot()
@@ -48,6 +57,9 @@ func proveModes(t *testing.T, cases []modeCase) {
 			node := cluster.Start(t, c.families...).Join(h)
 			node.StartProxy(again.KubeProxyConfig)
 			node.AssertServes()
+			for key, value := range operatorsConntrack {
+				assert.Equal(t, value, h.Sh("sysctl -n "+key), "kube-proxy overwrote %s", key)
+			}
 			if c.scheduler != "" {
 				assert.Regexp(t, `(?m)^TCP +0A60000A:0050 `+c.scheduler+` +persistent`, h.ReadFile("/proc/net/ip_vs"))
 			}
