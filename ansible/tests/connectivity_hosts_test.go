@@ -121,6 +121,10 @@ tasks:
 	assert.Empty(t, played.of("install"))
 	assert.Equal(t, map[string]string{"a": "ok", "b": "ok", "c": "ok"}, played.statuses("read"))
 
+	alone := c.testNetwork("--limit", "a")
+	assert.False(t, alone.OK, "a test of no pair does not pass")
+	assert.True(t, alone.says("left them out: b, c", "not_examined"), alone.output)
+
 	checked := c.testNetwork("--check")
 	assert.Zero(t, checked.Pairs)
 	assert.True(t, checked.says("check mode sends no packet", "not_tested"))

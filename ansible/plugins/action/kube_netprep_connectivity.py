@@ -175,7 +175,9 @@ class ActionModule(RoleAction):
         cluster = [*scope.near(), *scope.rest, *filter(self.layout.is_etcd_only, self.layout.members(["etcd"]))]
         if others := sorted({host for host in cluster if host not in tested}):
             message = f"Not tested, because --limit, serial or an earlier failure left them out: {names(others)}."
-            return [finding("not_tested", others, message, "Test all hosts at once. That is safe on a live cluster.")]
+            # One host alone has no peer, and a play that tested nothing must not pass.
+            code = "not_tested" if len(tested) > 1 else "not_examined"
+            return [finding(code, others, message, "Test all hosts at once. That is safe on a live cluster.")]
         if len(tested) == 1:
             return [finding("not_tested", tested, "Nothing was tested, because there is one host.", "None is needed.")]
         return []

@@ -193,7 +193,7 @@ def test_a_peer_that_had_stopped_or_was_lost_is_not_called_blocked():
     cluster = Cluster(3)
     cluster.lose(1, 2, ["sent"])
     cluster.outcome(1, 2)["began"] = 11
-    assert cluster.only()[:2] == ("not_tested", ["n2"])
+    assert cluster.only()[:2] == ("not_examined", ["n2"])
     del cluster.reports["n2"]
     assert cluster.report()["findings"] == []
     assert cluster.report()["pairs"] == 2
@@ -203,9 +203,19 @@ def test_a_host_without_cpu_is_not_called_blocked():
     cluster = Cluster(3)
     cluster.lose(1, 2, ["sent", "arrived"])
     cluster.reports["n2"]["stalled"] = 3
-    assert cluster.only()[:2] == ("not_tested", ["n2"])
+    assert cluster.only()[:2] == ("not_examined", ["n2"])
     cluster.outcome(1, 2)["stalled"] = True
-    assert cluster.only()[:2] == ("not_tested", ["n1"])
+    assert cluster.only()[:2] == ("not_examined", ["n1"])
+    assert not cluster.report()["ok"], "the stall may hide a real block"
+
+
+def test_hosts_that_could_send_each_other_nothing_do_not_pass():
+    cluster = Cluster(2)
+    assert cluster.report()["ok"]
+    for sent in cluster.reports.values():
+        sent["outcomes"] = []
+    assert cluster.only()[:2] == ("not_examined", ["n1", "n2"])
+    assert not cluster.report()["ok"]
 
 
 def test_a_router_that_signals_its_mtu_is_a_warning_and_encryption_adds_to_the_overhead():

@@ -27,6 +27,7 @@ def build(evidence: Evidence, known: Iterable[Finding]) -> tuple[Report, dict[Pa
         *flows.findings(evidence),
         *pods.findings(verdicts, evidence),
         *mtu.findings(evidence),
+        *_inconclusive(evidence),
         *_gaps(evidence),
     ]
     findings.sort(key=lambda f: (list(SEVERITIES).index(f["code"]), f["hosts"], f["message"]))
@@ -38,8 +39,13 @@ def build(evidence: Evidence, known: Iterable[Finding]) -> tuple[Report, dict[Pa
     marks.update((trial.pair, "ports") for trial in evidence.trials if trial.losses)
     marks.update((trial.pair, "none") for trial in evidence.trials if trial.unreachable)
 
-    path_mtu, pod_mtu = mtu.measure(evidence)
     ok = not any(f["severity"] == "error" for f in findings)
+    if ok and not marks and len(evidence.members) > 1:
+        ok, message = False, "No packet passed between any two hosts, so nothing is known of the network."
+        fix = "Give the hosts node addresses of the same IP stack, and mend what the other findings name."
+        findings.insert(0, finding("not_examined", evidence.members, message, fix))
+
+    path_mtu, pod_mtu = mtu.measure(evidence)
     return {"ok": ok, "pairs": len(marks), "path_mtu": path_mtu, "pod_mtu": pod_mtu, "findings": findings}, marks
 
 
@@ -55,6 +61,13 @@ def absentees(errors: Mapping[str, Data]) -> Iterator[Finding]:
         yield finding("not_examined", hosts, f"The test could not run on {names(hosts)}: {message}", fix)
 
 
+def _inconclusive(evidence: Evidence) -> Iterator[Finding]:
+    """A probe that failed on a starved host proves no block. But it may hide one, so the test must not pass."""
+    if hosts := sorted(evidence.busy):
+        message = f"Probes failed while {names(hosts)} had no CPU for them, so they may or may not be blocked."
+        yield finding("not_examined", hosts, message, "Test again, or raise kube_netprep_connectivity_timeout.")
+
+
 def _gaps(evidence: Evidence) -> Iterator[Finding]:
     gaps = [(host, gap) for host, member in evidence.members.items() for gap in listed(member["host"], "gaps")]
     for trial in evidence.trials:
@@ -62,9 +75,6 @@ def _gaps(evidence: Evidence) -> Iterator[Finding]:
         if not trial.outcome["answered"] and not trial.losses:
             why = "no port could be probed there and a ping gets no answer"
             gaps.append((trial.pair[1], {"what": "anything", "why": why, "fix": "Allow ping between the nodes."}))
-    why = "a host was too busy to probe or answer in time"
-    late = {"what": "some pairs", "why": why, "fix": "Raise kube_netprep_connectivity_timeout."}
-    gaps += [(host, late) for host in sorted(evidence.busy)]
 
     whats: dict[tuple[str, str], dict[str, set[str]]] = {}
     for _, gap in gaps:

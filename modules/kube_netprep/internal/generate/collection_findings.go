@@ -38,7 +38,8 @@ var collectionFindings = []struct {
 				"Run `kube_netprep.node.prepare`."},
 			{"no_common_mode", "Error", "Under `auto`, no kube-proxy mode suits every host. The message names the hosts and the reasons.",
 				"Mend or remove those hosts, or set `kube_proxy_mode` for the whole cluster."},
-			{"not_examined", "Error", "The module gave no verdict on the host. Usually a variable is undefined or an option has a bad value.",
+			{"not_examined", "Error", "The module gave no verdict on the host. Usually a variable is undefined or an option has a bad value. " +
+				"The connectivity test also gives it when it could test no pair, or when probes failed on a host that was starved of CPU.",
 				"Mend what the message names."},
 			{"unreachable", "Error", "Ansible could not connect to the host.", "Restore the connection, or leave the host out."},
 		},

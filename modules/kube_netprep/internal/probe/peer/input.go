@@ -29,6 +29,14 @@ func InputOf(p *profile.Profile, facts *node.Facts) Input {
 		cannotTest("the ports of the API server and etcd", "the hosts' roles are not known",
 			"Put the hosts in the groups kube_control_plane, etcd and kube_node, or set node_roles.")
 	}
+	for _, stack := range []struct {
+		name     string
+		on, ipv6 bool
+	}{{"IPv4", opts.IPv4, false}, {"IPv6", opts.IPv6, true}} {
+		if stack.on && !p.EtcdOnly && !slices.ContainsFunc(opts.NodeAddresses, func(a netip.Addr) bool { return a.Is6() == stack.ipv6 }) {
+			in.Gaps = append(in.Gaps, Gap{What: "all traffic", Why: "no node address of that IP stack is known", Fix: "Set ip and ip6, or node_address.", Stack: stack.name})
+		}
+	}
 	switch {
 	case p.EtcdOnly:
 	case !in.KnowsPlugin:
