@@ -27,8 +27,7 @@ func TestTheManualsFleetGivesTheManualsReport(t *testing.T) {
 
 	// The last three columns of the table come from this machine's kernel.
 	for line := range strings.Lines(examples(t, "docs/audit.md", "text")[0]) {
-		line, _, _ = strings.Cut(line, "(trixie)")
-		line, _, _ = strings.Cut(line, "Kernel")
+		line, _, _ = strings.Cut(line, " …")
 		assert.Contains(t, o.output, "\n"+line)
 	}
 

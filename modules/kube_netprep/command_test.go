@@ -127,7 +127,7 @@ func TestTheTraceComesWithThreeVs(t *testing.T) {
 	h := lab.Node(t, lab.With("tools"))
 	assert.NotContains(t, h.Check(lab.Args{"_ansible_verbosity": 2}).Raw, `"trace"`)
 	trace := h.MustApply(lab.Args{"_ansible_verbosity": 3}).Raw
-	for _, entry := range []string{`"observe","subject":"netfilter"`, `"change","subject":"net.ipv4.ip_forward"`, `"test","subject":"the kernel`} {
+	for _, entry := range []string{`"observe","subject":"our files"`, `"change","subject":"net.ipv4.ip_forward"`, `"test","subject":"the kernel`} {
 		assert.Contains(t, trace, `{"phase":`+entry)
 	}
 }

@@ -521,9 +521,10 @@ DOCUMENTATION:
       Null and the empty string mean unset. Values are coerced as Ansible does; in addition text is trimmed, choices
       ignore letter case, and empty list items are dropped.
     - >-
-      It writes only C(/etc/modules-load.d/kube_netprep.conf), C(/etc/sysctl.d/zz-kube_netprep.conf) and
-      C(/var/lib/kube_netprep). It never unloads a module, upgrades a package, installs a kernel, touches a service or
-      changes a firewall policy.
+      It writes C(/etc/modules-load.d/kube_netprep.conf), C(/etc/sysctl.d/zz-kube_netprep.conf) and
+      C(/var/lib/kube_netprep). It changes a firewall only with C(manage_firewall), and a network manager only with
+      C(manage_network_manager). It never unloads a module, upgrades a package, installs a kernel, or turns a firewall
+      on or off.
 EXAMPLES: |
   - name: Prepare a node for the mode that suits it
     become: true

@@ -19,7 +19,9 @@ func TestVMKeepsItAllOverAReboot(t *testing.T) {
 		product
 		manager, setUp string
 	}{
-		{firewalld, "NetworkManager", `printf '[keyfile]\nunmanaged-devices=interface-name:eth0;interface-name:to-*;interface-name:cni0\n' >/etc/NetworkManager/conf.d/lab.conf`},
+		{firewalld, "NetworkManager", `printf '[keyfile]\nunmanaged-devices=interface-name:eth0;interface-name:to-*;interface-name:cni0\n' >/etc/NetworkManager/conf.d/lab.conf
+systemctl disable ufw; systemctl enable --now firewalld
+` + lab.Until("firewall-cmd -q --state")},
 		{ufw, "systemd-networkd", `systemctl disable --now firewalld NetworkManager; ufw allow 22/tcp; ufw --force enable
 printf '[Match]\nName=eth0 to-* cni0\n[Link]\nUnmanaged=yes\n' >/etc/systemd/network/10-lab.network
 printf '[Match]\nType=ether\n[Network]\nDHCP=ipv4\n' >/etc/systemd/network/20-wired.network; systemctl enable --now systemd-networkd`},

@@ -47,8 +47,9 @@ func moduleDoc(name string, options, result *spec.Schema) string {
 	doc.prose("notes",
 		"Where kubespray has a variable, the option has its name.",
 		options.Description,
-		"It writes only `"+node.ModulesFile+"`, `"+node.SysctlFile+"` and `"+node.StateDir+"`. It never unloads a module, "+
-			"upgrades a package, installs a kernel, touches a service or changes a firewall policy.")
+		"It writes `"+node.ModulesFile+"`, `"+node.SysctlFile+"` and `"+node.StateDir+"`. It changes a firewall only with `manage_firewall`, "+
+			"and a network manager only with `manage_network_manager`. It never unloads a module, upgrades a package, installs a kernel, "+
+			"or turns a firewall on or off.")
 
 	file.literal("EXAMPLES", strings.ReplaceAll(examples, collectionModule, name))
 
