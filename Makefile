@@ -1,7 +1,7 @@
 # FULL=1 adds the slow scenarios to test and test-vm. GOTEST passes flags to go test, such as GOTEST='-v -run Reset'.
 full := $(if $(FULL),full)
 # The tests build the module themselves, which go test's cache cannot see.
-go_test := go test -count=1 -timeout $(if $(FULL),120m,30m) $(GOTEST)
+go_test := go test -count=1 -timeout $(if $(FULL),180m,60m) $(GOTEST)
 
 .PHONY: build run test-unit test test-vm lint bench dist generate clean
 

@@ -30,7 +30,9 @@ func TestTheTutorialEndsWithAWorkingNetwork(t *testing.T) {
 	file := c.write(filepath.Join(c.home, "hosts.yml"), inventory[0])
 	c.inventory = append(c.inventory, file)
 
-	requirePrinted(t, printed[0], c.playbook("kube_netprep.node.audit").failed().output)
+	audit := c.playbook("kube_netprep.node.audit").failed().output
+	requirePrinted(t, printed[0], audit)
+	assert.Contains(t, audit, "Which mode would auto choose? iptables\n", "the inventory's mode does not count")
 
 	c.write(file, strings.Replace(inventory[0], "  vars:\n", "  vars:\n"+inventory[1], 1))
 	assert.Len(t, c.playbook("kube_netprep.node.prepare").succeeded().changes(), len(hosts))

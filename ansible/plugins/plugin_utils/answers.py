@@ -42,7 +42,7 @@ def move(result: Result, in_nftables: Result) -> Move:
     notes = []
     if judged.get("dataplane") == "iptables":
         notes.append(
-            f"{judged['plugin']} would stay on iptables. If it has an nftables data plane, move it with kube-proxy."
+            f"{judged['plugin']} would stay on iptables. If it has an nftables data plane, move it and set network_dataplane."
         )
     return {"obstacles": list(dict.fromkeys(map(findings.describe, obstacles))), "notes": notes}
 

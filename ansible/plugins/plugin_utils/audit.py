@@ -81,6 +81,10 @@ def report(registered: Mapping[str, Result], left_out: Sequence[str] = ()) -> Re
     seen = {name: sighting for name, sighting in nodes.items() if "error" not in sighting}
     unseen = [name for name in nodes if name not in seen] + list(left_out)
     hosts.update(_judged_together(hosts, seen))
+    alone: dict[str, cluster.Sighting] = {
+        name: {**sighting, "picks": examined[name].get("picks_alone", sighting["picks"])}
+        for name, sighting in seen.items()
+    }
     statuses = [host["status"] for host in hosts.values()]
     return {
         "totals": {
@@ -92,7 +96,7 @@ def report(registered: Mapping[str, Result], left_out: Sequence[str] = ()) -> Re
         "hosts": hosts,
         "left_out": list(left_out),
         "findings": _causes(hosts),
-        "auto": answers.auto(seen, unseen),
+        "auto": answers.auto(alone, unseen),
         "nftables": answers.nftables(seen, {name: examined[name]["move"] for name in seen}, unseen),
     }
 

@@ -6,7 +6,7 @@ import json
 
 from ansible.utils.display import Display
 
-from . import audit, inventory, outline, render, steps
+from . import audit, cluster, inventory, outline, render, steps
 from .role import RoleAction
 from .values import Result, write_file
 
@@ -19,7 +19,12 @@ def examine(action: RoleAction) -> Result:
     # The module knows what the plugin and kube-vip need in that mode, so it is asked.
     if result.get("proxy_mode") in ("iptables", "ipvs") and result["proxy_modes"]["nftables"]["viable"]:
         in_nftables = steps.dry_run(action, "nftables")
-    examined = audit.examine(result, inventory.requested_mode(action.host_options()), in_nftables)
+    asked = inventory.requested_mode(action.host_options())
+    examined = audit.examine(result, asked, in_nftables)
+    sighting = examined.get("sighting", {})
+    # A mode that the inventory sets hides the one that a new host would pick, which is what auto goes by.
+    if asked != "auto" and sighting.get("picks") in cluster.MODES and not cluster.has_mode(sighting):
+        examined["picks_alone"] = steps.dry_run(action, "auto").get("proxy_mode", sighting["picks"])
     return {**examined, "etcd_only": action.layout.is_etcd_only(action.host)}
 
 
