@@ -55,7 +55,11 @@ func TestTheRoleGivesAManagedFirewallTheClustersNodes(t *testing.T) {
 
 	grown.playbook(auditPlaybook).failed("3 hosts: 2 ready, 1 drifted.", "Drifted\n  On master: firewall rule ufw: ", " is missing")
 
-	cluster("").playbook("kube_netprep.node.prepare", "--limit", "etcd1").succeeded()
+	o = cluster("").playbook("kube_netprep.node.prepare", "--limit", "etcd1").succeeded()
+	assert.NotZero(t, o.result(prepareTask, "etcd1").Finding("firewall_kept"), "etcd runs, so a run only adds")
+	assert.True(t, reaches(added, etcd, "2379"))
+	const removeStale = `{"kube_netprep_options": {"manage_firewall": true, "remove_stale": true}}`
+	cluster("").playbook("kube_netprep.node.prepare", "--limit", "etcd1", "-e", removeStale).succeeded()
 	assert.False(t, reaches(added, etcd, "2379"), "a node that left the inventory is still admitted")
 }
 
