@@ -81,10 +81,9 @@ def report(registered: Mapping[str, Result], left_out: Sequence[str] = ()) -> Re
     seen = {name: sighting for name, sighting in nodes.items() if "error" not in sighting}
     unseen = [name for name in nodes if name not in seen] + list(left_out)
     hosts.update(_judged_together(hosts, seen))
-    alone: dict[str, cluster.Sighting] = {
-        name: {**sighting, "picks": examined[name].get("picks_alone", sighting["picks"])}
-        for name, sighting in seen.items()
-    }
+    alone = {name: sighting.copy() for name, sighting in seen.items()}
+    for name, sighting in alone.items():
+        sighting["picks"] = examined[name].get("picks_alone", sighting["picks"])
     statuses = [host["status"] for host in hosts.values()]
     return {
         "totals": {
