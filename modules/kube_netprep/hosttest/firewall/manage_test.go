@@ -238,8 +238,9 @@ func prepareImage(t *testing.T, p product, s *site) {
 	s.Sh(p.enable)
 	// The machine's kernel has no module tree in an image.
 	args := managed.With(lab.Args{"live": false, "ignore_findings": "module_missing,ruleset_flushed"})
+	builders := s.Sh("nft list ruleset")
 	assert.NotEmpty(t, firewallActions(s.MustApply(args)))
-	assert.Empty(t, s.Sh("nft list ruleset"))
+	assert.Equal(t, builders, s.Sh("nft list ruleset"))
 	assert.False(t, s.MustApply(args).Changed)
 	s.Sh(p.start)
 	s.expectOpen(slices.Concat(forNodes, forClients), forClients, true)

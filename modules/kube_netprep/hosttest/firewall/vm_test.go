@@ -28,8 +28,6 @@ printf '[Match]\nType=ether\n[Network]\nDHCP=ipv4\n' >/etc/systemd/network/20-wi
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			h := lab.VM(t, lab.With("firewalld", "network-manager", "tools", "ufw"))
-			// The VM has no udev, and both managers wait for it to announce an interface unless their /sys is read-only.
-			h.Sh(fmt.Sprintf(`mkdir -p %[1]s; printf '[Service]\nReadOnlyPaths=/sys\n' >%[1]s/lab.conf; systemctl daemon-reload`, "/etc/systemd/system/"+c.manager+".service.d"))
 			h.Sh(c.setUp)
 			// In ipvs mode a load balancer's port is the host's own, and so is the site's to open.
 			h.Sh(fmt.Sprintf(c.open, 80))
@@ -52,13 +50,15 @@ ip link add vxlan.calico up type vxlan id 4096 dstport 4789; ip address add 10.2
 ip route add 10.244.8.0/26 via 10.244.8.0 dev vxlan.calico onlink`)
 			const plugin = "ip route list root 10.244.8.0/23; ip -4 -brief address show vxlan.calico"
 			before := h.Sh(plugin)
-			h.Sh("systemctl restart " + c.manager)
+			// The VM has no udev, and both managers wait for it to announce an interface unless /sys is read-only.
+			h.Sh("mount -o remount,ro /sys; systemctl restart " + c.manager)
 			// The pod's own end is the twin, which the manager does take.
 			h.Sh(lab.Until(map[string]string{
 				"NetworkManager":   "nmcli -g GENERAL.NM-MANAGED device show cali0a1b | grep -qx no && nmcli -g GENERAL.NM-MANAGED device show pod0 | grep -qx yes",
 				"systemd-networkd": "networkctl list cali0a1b | grep -q unmanaged && networkctl list pod0 | grep -q configur",
 			}[c.manager]))
 			assert.Equal(t, before, h.Sh(plugin))
+			h.Sh("ip link del cali0a1b; mount -o remount,rw /sys")
 
 			node := cluster.Start(t, cluster.IPv4).Join(h)
 			node.StartProxy(result.KubeProxyConfig)
