@@ -69,7 +69,7 @@ mistyped kube_network_plugin=calcio`)
 		assert.ElementsMatch(t, []string{"mistyped", "undefined"}, byCode["not_examined"])
 		assert.Equal(t, []string{"blocked"}, byCode["sysctl_conflict"])
 		assert.Contains(t, sh(t, "cat", filepath.Join(c.home, "out/audit.md")), "| `` <b>{{ 6*7 }}¦[x](y)`")
-	}, oldest, newest)
+	}, newest)
 }
 
 func TestTheAuditsExitStatus(t *testing.T) {

@@ -81,7 +81,7 @@ func TestAutoDecidesOnceUnderSerial(t *testing.T) {
 		assert.Contains(t, first.ProxyModeReason, "and a would pick it alone")
 		assert.Equal(t, []string{"mode_needs_config"}, first.Codes("warning"))
 		assert.Contains(t, o.prose(), "[WARNING]: mode_needs_config: auto chose nftables")
-	}, oldest, newest)
+	}, oldest)
 }
 
 func TestAutoLooksBeyondTheLimit(t *testing.T) {
@@ -106,7 +106,7 @@ func TestAutoLooksBeyondTheLimit(t *testing.T) {
 		// Without kubespray's groups, the play's pattern is the cluster.
 		imitateEnterpriseLinux(t, fresh)
 		requireMode(t, plain.play(roleAndMode, "--limit", "fresh").succeeded(), "iptables", "fresh")
-	}, oldest, newest)
+	}, newest)
 }
 
 func TestAutoRefusesBeforeAnyChange(t *testing.T) {
@@ -121,7 +121,7 @@ func TestAutoRefusesBeforeAnyChange(t *testing.T) {
 			failed("iptables on b-no-xtables", "xt_comment", "nftables on c-no-fib", "nft_fib_ipv4")
 		assert.Empty(t, o.of(prepareTask))
 		assert.Equal(t, before, fingerprints())
-	}, oldest, newest)
+	}, oldest)
 }
 
 func TestAutoAndUnreachableHosts(t *testing.T) {

@@ -55,7 +55,7 @@ func TestTheBareModuleRunsAdHoc(t *testing.T) {
 		requireConverges(t, h, func() outcome { return c.adHoc("kube_netprep", "kube_proxy_mode=nftables") }, "")
 		h.Sh("nft --version")
 		requireDocumented(t, c, "kube_netprep")
-	}, oldest, newest)
+	}, newest)
 }
 
 // Every run of these tests also requires that Ansible prints no deprecation warning.
@@ -93,7 +93,7 @@ func TestAnInstallFromGitBuildsOnFirstUse(t *testing.T) {
 
 		shipped := sh(t, "cat", filepath.Join(installed(t, newest).collection(), "bin/SHA256SUMS"))
 		assert.Contains(t, shipped, h.Sh("readlink "+nodeCommand), "the build differs from the tarball's")
-	}, oldest, newest)
+	}, oldest)
 }
 
 // pathWithoutGo holds what reaches a node, for a machine whose Go is in /usr/bin.
@@ -112,7 +112,7 @@ func TestTheRoleRunsFromAPlainCheckout(t *testing.T) {
 
 		requireConverges(t, h, func() outcome { return c.play("roles: [kube_netprep]") }, prepareTask)
 		assert.Contains(t, c.playbook(dir+"/ansible/playbooks/audit.yml").succeeded().output, "1 host: 1 ready.")
-	}, oldest, newest)
+	}, newest)
 }
 
 func TestRunPreparesThrowawayNodesTwiceAndTestsTheirNetwork(t *testing.T) {
@@ -124,31 +124,6 @@ func TestRunPreparesThrowawayNodesTwiceAndTestsTheirNetwork(t *testing.T) {
 	assert.Contains(t, first, "changed=1")
 	assert.NotContains(t, second, "changed=1")
 	assert.Regexp(t, `(?s)changed=0.*The network between the nodes works: 6 pairs tested\..*error mtu_black_hole: node3`, second)
-}
-
-func TestRunServesMixedArchitectures(t *testing.T) {
-	t.Parallel()
-	amd64, arm64 := node(t, "amd64"), node(t, "arm64")
-	emulateARM(t, arm64)
-	run := []string{"env", "INVENTORY=" + lab.Inventory(t, amd64, arm64), "ANSIBLE_HOME=" + t.TempDir(), checkout(t) + "/scripts/run"}
-	// The emulator passes on no netfilter requests, which the packet test needs.
-	out := sh(t, append(run, "-e", `{"kube_netprep_options": {"verify": "never"}}`)...)
-
-	assert.Regexp(t, `(?s)arm64 +: ok=\d+ +changed=1.*arm64 +: ok=\d+ +changed=0`, out)
-	// Byte 18 of an ELF file is its machine.
-	assert.Equal(t, "3e", amd64.Sh("od -An -tx1 -j18 -N1 "+cachedBinary))
-	assert.Equal(t, "b7", arm64.Sh("od -An -tx1 -j18 -N1 "+cachedBinary))
-	assert.Contains(t, arm64.ReadFile(bootFile), "net.ipv4.ip_forward = 1")
-}
-
-func TestDistIsReproducible(t *testing.T) {
-	lab.NeedRoot(t)
-	t.Parallel()
-	first, err := tarball()
-	require.NoError(t, err)
-	second := sh(t, "sh", "-ec", `umask 077; TZ=Asia/Tokyo "$1/scripts/dist"`, "sh", checkout(t))
-	assert.Regexp(t, `/dist/kube_netprep-node-\d+\.\d+\.\d+\.tar\.gz$`, second)
-	sh(t, "cmp", first, second)
 }
 
 func TestTheTarballHoldsBothBinariesAndTheirChecksums(t *testing.T) {

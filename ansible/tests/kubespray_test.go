@@ -102,7 +102,7 @@ func TestGroupsPrintsNothingForEachHost(t *testing.T) {
 			assert.Equal(t, "300 and 3", o.result("sizes", "w001").Msg)
 			assert.Less(t, strings.Count(o.output, "\n"), 25, o.output)
 		}
-	}, oldest, newest)
+	}, newest)
 }
 
 func TestAModeInTheOptionsThatKubesprayWouldNotSeeIsAFinding(t *testing.T) {

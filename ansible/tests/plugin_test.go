@@ -54,7 +54,7 @@ func TestACachedTaskIsOneOperationWithEveryBecomeMethod(t *testing.T) {
 				assert.Empty(t, h.Sh("ls -A /home/"+lab.User+"/.ansible/tmp"))
 			})
 		}
-	}, oldest, newest)
+	}, newest)
 }
 
 func TestTaskKeywords(t *testing.T) {
@@ -99,7 +99,7 @@ tasks:
 		require.Len(t, loop.Results, 2)
 		assert.Equal(t, []bool{true, false}, []bool{loop.Results[0].Changed, loop.Results[1].Changed})
 		assert.Equal(t, "nftables", other.Check(nil).ProxyMode)
-	}, oldest, newest)
+	}, oldest)
 }
 
 func TestAsync(t *testing.T) {

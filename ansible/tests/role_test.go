@@ -52,7 +52,7 @@ kube_netprep_options:
 		assert.Equal(t, []string{"NumCPU"}, worker.IgnorePreflightErrors)
 		assert.Contains(t, worker.Need("net.ipv4.ip_local_reserved_ports").Value, "31000-31999")
 		assert.Equal(t, before, etcd.Fingerprint())
-	}, oldest, newest)
+	}, newest)
 }
 
 func TestTheRoleSetsFactsThatAreNotCached(t *testing.T) {

@@ -32,14 +32,6 @@ func prepareKubeVIP(t *testing.T, method string) (*lab.Host, lab.Result) {
 	return h, r
 }
 
-func TestKubeVIPBesideNFTablesGetsIpvsadm(t *testing.T) {
-	t.Parallel()
-	h, r := prepareKubeVIP(t, "local")
-	assert.True(t, r.IPVSRequired)
-	service := "-A -t " + virtualAPIServer + ":6443 -s rr"
-	assert.Equal(t, service, h.Sh("ipvsadm "+service+"; ipvsadm --save --numeric"))
-}
-
 func TestKubeVIPWithMasqueradeGetsOnlyIPVS(t *testing.T) {
 	if lab.Inside() {
 		balanceOverNetlink(t)

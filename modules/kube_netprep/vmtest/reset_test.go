@@ -51,6 +51,10 @@ var reset = lab.Args{"state": "absent"}
 func TestResetAfterKubeProxy(t *testing.T) {
 	t.Parallel()
 	for _, mode := range modes {
+		// The objects of the other modes are also removed on a node.
+		if !full && mode != "ipvs" {
+			continue
+		}
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			h := lab.VM(t, withTools)

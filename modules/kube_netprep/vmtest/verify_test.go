@@ -34,6 +34,9 @@ func TestVerificationNamesWhatTheKernelLacks(t *testing.T) {
 		"iptables": {"xt_statistic": "statistic match", "xt_recent": "recent match", "vxlan": "link of type vxlan"},
 		"ipvs":     {"ip_vs_rr": "rr scheduler", "ip_set_bitmap_port": "bitmap:port", "dummy": "link of type dummy"},
 	} {
+		if !full && mode != "nftables" {
+			continue
+		}
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			args := lab.Args{"kube_proxy_mode": mode, "kube_network_plugin": "flannel"}
