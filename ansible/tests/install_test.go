@@ -99,7 +99,7 @@ func TestAnInstallFromGitBuildsOnFirstUse(t *testing.T) {
 // pathWithoutGo holds what reaches a node, for a machine whose Go is in /usr/bin.
 func pathWithoutGo(t *testing.T) string {
 	dir := t.TempDir()
-	sh(t, "sh", "-ec", `for p in ssh sftp scp nsenter; do ln -s "$(command -v $p)" "$1"; done`, "sh", dir)
+	sh(t, "sh", "-ec", `for p in ssh sftp scp nsenter setpriv; do ln -s "$(command -v $p)" "$1"; done`, "sh", dir)
 	return dir
 }
 

@@ -1,4 +1,4 @@
-//go:build vm
+//go:build vm && full
 
 package vmtest
 

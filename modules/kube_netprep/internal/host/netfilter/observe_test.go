@@ -13,8 +13,8 @@ import (
 	"kube_netprep/molecule/lab"
 )
 
-// onNode is true inside a fresh node that has the real tools.
-func onNode(t *testing.T) bool { return lab.InNode(t, lab.With("tools")) }
+// onNode is true inside a fresh node that has the real tools. It has no uplink, whose packets would move the counters.
+func onNode(t *testing.T) bool { return lab.InNode(t, lab.NoUplink(), lab.With("tools")) }
 
 func sh(t *testing.T, script string) string {
 	t.Helper()
