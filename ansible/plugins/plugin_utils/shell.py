@@ -39,24 +39,28 @@ def piped(command: str, arguments: str | None) -> str:
     return f"{source} | {command} /proc/self/fd/0"
 
 
+def _run_or_miss(command: str, *, has_input: bool) -> str:
+    """End an if statement. On a miss the input is still read, so that its sender sees no broken pipe."""
+    drain = "cat >/dev/null; " if has_input else ""
+    return f'then echo; {command}; else {drain}echo; echo "{MISS}$(uname -m)"; fi'
+
+
 def run_cached(digests: Iterable[str], command: str, *, has_input: bool) -> str:
     """Run the cached binary if it has one of the digests, or report a miss and the machine."""
-    drain = "cat >/dev/null; " if has_input else ""
     # On a noexec mount nothing passes -x.
     return (
         f"c={CACHE}; m=; for d in {' '.join(digests)}; do if [ -x $c/$d ]; then m=$c/$d; fi; done; "
         f'if [ -n "$m" ] && [ -L {_COMMAND} ] && [ -d /proc/self/fd ] && {_SEALED}; '
-        f'then echo; {command}; else {drain}echo; echo "{MISS}$(uname -m)"; fi'
+        f"{_run_or_miss(command, has_input=has_input)}"
     )
 
 
 def run_again(process: int, started: int, command: str, *, has_input: bool) -> str:
     """Run the binary of a process of ours, or report a miss. Its start time tells it from a later one with that ID."""
-    drain = "cat >/dev/null; " if has_input else ""
     return (
         f"m=/proc/{process:d}/exe; set -f; set -- $(cat /proc/{process:d}/stat 2>/dev/null); "
         f'if [ "$2 ${{22}}" = "(kube_netprep) {started:d}" ] && [ -O /proc/{process:d} ]; '
-        f'then echo; {command}; else {drain}echo; echo "{MISS}$(uname -m)"; fi'
+        f"{_run_or_miss(command, has_input=has_input)}"
     )
 
 
