@@ -27,8 +27,9 @@ test-vm:
 	$(go_test) -tags "vm $(full)" -run '^TestVM' ./modules/kube_netprep ./modules/kube_netprep/hosttest/firewall ./modules/kube_netprep/internal/host/kmod ./molecule/lab ./ansible/tests
 	scripts/molecule vm
 
+# golangci-lint's cache holds absolute paths, so one that is shared reports the files of another checkout.
 lint:
-	"$$(scripts/tool golangci-lint)/golangci-lint" run
+	GOLANGCI_LINT_CACHE="$(CURDIR)/build/golangci-lint" "$$(scripts/tool golangci-lint)/golangci-lint" run
 	git ls-files -z .ci scripts '*.sh' | xargs -0 "$$(scripts/tool dev)/shellcheck"
 	scripts/lint-ansible
 
