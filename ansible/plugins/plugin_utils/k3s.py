@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import rancher
+from . import catalog, rancher
 from .layout import K3S_CLUSTER, Layout
 from .values import Options, Variables, switch, word
 
@@ -24,8 +24,8 @@ def options(host: str, variables: Variables, layout: Layout, variables_of: Calla
     found = {"kube_installer": "k3s", **rancher.version(variables.get("k3s_version"))}
     if word(variables.get("api_port")):
         found["kube_apiserver_port"] = variables["api_port"]
-    backend = word(cluster.get("flannel-backend")) or "vxlan"
-    found["kube_network_plugin"] = "cni" if backend == "none" else "flannel"
+    backend = word(cluster.get(catalog.K3S_BACKEND)) or "vxlan"
+    found["kube_network_plugin"] = "cni" if backend == "none" else catalog.PLUGINS["k3s"]
     if backend in _TUNNELS:
         found["network_tunnels"] = _TUNNELS[backend]
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from .catalog import NODE_GROUPS
+
 Groups = Mapping[str, Sequence[str]]
 
 CLUSTER = "k8s_cluster"
 K3S_CLUSTER = "k3s_cluster"
 # kubespray still takes the old names of its groups.
-_NEW_NAMES = {"kube-master": "kube_control_plane", "kube-node": "kube_node", "calico-rr": "calico_rr"}
+_NEW_NAMES = {"kube-master": "kube_control_plane", "kube-node": "kube_node", **NODE_GROUPS}
 _CONTROL_PLANE = ("kube_control_plane", "kube-master")
 _WORKERS = ("kube_node", "kube-node")
-_PARTS = (*_WORKERS, *_CONTROL_PLANE, "calico_rr", "calico-rr")
+_PARTS = (*_WORKERS, *_CONTROL_PLANE, *NODE_GROUPS.values(), *NODE_GROUPS)
 
 
 class Layout:

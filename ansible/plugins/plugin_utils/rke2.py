@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import rancher
+from . import catalog, rancher
 from .layout import Layout
 from .values import Options, Variables, flag, if_known, switch, word
 
@@ -30,12 +30,11 @@ def options(host: str, variables: Variables, layout: Layout, variables_of: Calla
     cluster = own if host in servers else _config(variables_of(servers[0]) if servers else variables, "server")
 
     # multus only adds interfaces beside those of the real plugin.
-    plugin = next((name for name in map(word, rancher.listed(cluster.get("cni"))) if name != "multus"), "canal")
+    plugins = (name for name in map(word, rancher.listed(cluster.get("cni"))) if name != "multus")
+    plugin = next(plugins, catalog.PLUGINS["rke2"])
     found = {"kube_installer": "rke2", **rancher.version(variables.get("rke2_version"))}
     found["kube_network_plugin"] = "cni" if plugin == "none" else plugin
-    if plugin == "calico":
-        # RKE2 installs Calico with its operator, which always runs Typha.
-        found["typha_enabled"] = True
+    found.update(catalog.RKE2_OPTIONS.get(plugin, {}))
 
     if host in servers:
         found["node_roles"] = rancher.server_roles(own, has_etcd=True)

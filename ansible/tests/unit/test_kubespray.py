@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -21,9 +20,7 @@ def options(*args, **more):
     return without(all_options(*args, **more), "node_roles")
 
 
-def test_the_variables_are_those_of_the_schema_and_the_argument_specs():
-    schema = json.loads((ROOT / "schemas/options.json").read_text())
-    assert set(kubespray.OPTIONS) == {name for name, rule in schema["properties"].items() if rule.get("x-kubespray")}
+def test_the_variables_are_those_of_the_argument_specs():
     specs = yaml.safe_load((ROOT / "ansible/roles/kube_netprep/meta/argument_specs.yml").read_text())
     documented = specs["argument_specs"]["prepare"]["options"]
     assert {name for name in documented if not name.startswith("kube_netprep_")} == kubespray.VARIABLES

@@ -55,7 +55,7 @@ func TestEveryRowIsWhole(t *testing.T) {
 }
 
 // A plugin's name elsewhere would be a second place to change. bridge and macvlan are also kinds of interface.
-func TestNoOtherPackageNamesAPlugin(t *testing.T) {
+func TestNoOtherSourceNamesAPlugin(t *testing.T) {
 	var patterns []string
 	for _, row := range plugins {
 		if row.Name != "bridge" && row.Name != "macvlan" {
@@ -63,21 +63,28 @@ func TestNoOtherPackageNamesAPlugin(t *testing.T) {
 		}
 	}
 	pluginName := regexp.MustCompile("(?i)" + strings.Join(patterns, "|"))
-	read := 0
-	require.NoError(t, filepath.WalkDir("../..", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && (entry.Name() == "catalog" || strings.HasSuffix(entry.Name(), "test")) {
-			return fs.SkipDir
-		}
-		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
+	for _, top := range []string{"../..", "../../../../ansible"} {
+		read := 0
+		require.NoError(t, filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() && notOurConcern.MatchString(entry.Name()) {
+				return fs.SkipDir
+			}
+			if err != nil || !sourceFile.MatchString(path) || strings.HasSuffix(path, "_test.go") {
+				return err
+			}
+			source, err := os.ReadFile(path)
+			assert.Empty(t, pluginName.FindString(string(source)), path)
+			read++
 			return err
-		}
-		source, err := os.ReadFile(path)
-		assert.Empty(t, pluginName.FindString(string(source)), path)
-		read++
-		return err
-	}))
-	assert.Greater(t, read, 50)
+		}))
+		assert.Greater(t, read, 40, top)
+	}
 }
+
+var (
+	notOurConcern = regexp.MustCompile(`^catalog$|tests?$|_cache$`)
+	sourceFile    = regexp.MustCompile(`\.(go|py)$|/(tasks|vars|defaults|playbooks)/.*\.yml$`)
+)
 
 func TestWhichInterfacesAreTheClusters(t *testing.T) {
 	for _, link := range strings.Fields("cali1a2b tunl0 vxlan-v6.calico flannel.1 cilium_host lxc_health knet7f kube-bridge tun-1a ovn0 cni0") {

@@ -1,4 +1,4 @@
-// Command generate writes the documentation and the argument specs that follow from the schemas and the policy tables.
+// Command generate writes the documentation and the argument specs that follow from the schemas and the catalog.
 package main
 
 //go:generate go run . ../../../..
@@ -52,7 +52,12 @@ func outputs() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	inventories, err := inventoryTable(options)
+	if err != nil {
+		return nil, err
+	}
 	return map[string]string{
+		"ansible/plugins/plugin_utils/catalog.json":          inventories,
 		"ansible/library/kube_netprep.yml":                   moduleDoc("kube_netprep", options, result),
 		"ansible/plugins/modules/kube_netprep.yml":           moduleDoc(collectionModule, options, result),
 		"ansible/roles/kube_netprep/meta/argument_specs.yml": specs,

@@ -5,6 +5,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/spec"
 )
 
@@ -91,6 +92,9 @@ func writeVariables(w yamlWriter, options *spec.Schema, others []roleVariable) {
 	}
 	for _, other := range others {
 		variable(other.Name, other.Description)
+	}
+	for _, other := range catalog.InventoryNames().Variables {
+		variable(other.Name, other.Why)
 	}
 }
 

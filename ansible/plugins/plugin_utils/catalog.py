@@ -1,0 +1,38 @@
+"""What inventories call the settings of each network plugin. catalog/inventory.go explains the fields."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from .values import Options
+
+
+class Variable(NamedTuple):
+    name: str
+    plugins: list[str]
+    gives: str
+    default: str = ""
+    tunnel: str = ""
+    stack: int = 0
+    only_with: str = ""
+    unless: str = ""
+
+
+_TABLE = json.loads(Path(__file__).with_name("catalog.json").read_bytes())
+
+# Variables of kubespray that are the option of the same name.
+OPTIONS: list[str] = _TABLE["options"]
+VARIABLES = [Variable(**row) for row in _TABLE["variables"]]
+REPLACEMENTS: list[str] = _TABLE["replacements"]
+FOLLOW_PROXY: list[str] = _TABLE["follow_proxy"]
+NODE_GROUPS: dict[str, str] = _TABLE["node_groups"]
+PLUGINS: dict[str, str] = _TABLE["plugins"]
+K3S_BACKEND: str = _TABLE["k3s_backend"]
+RKE2_OPTIONS: dict[str, Options] = _TABLE["rke2_options"]
+
+
+def variables(plugin: str, *gives: str) -> list[Variable]:
+    """Return the variables that give a plugin one of these things."""
+    return [variable for variable in VARIABLES if plugin in variable.plugins and variable.gives in gives]

@@ -1,0 +1,91 @@
+package catalog
+
+// Inventories is what the inventories of the installers call the plugins' settings. The role reads it from the copy
+// that make generate writes, so its Python names no plugin.
+type Inventories struct {
+	// Variables are kubespray's.
+	Variables []Variable `json:"variables"`
+	// Replacements are the options that can take kube-proxy away.
+	Replacements []string `json:"replacements"`
+	// FollowProxy are the plugins that kubespray puts on nftables when kube-proxy is.
+	FollowProxy []string `json:"follow_proxy"`
+	// NodeGroups are kubespray's groups for a plugin's own nodes, by their older names.
+	NodeGroups map[string]string `json:"node_groups"`
+	// Plugins holds the plugin that each installer uses when it is told nothing.
+	Plugins map[string]string `json:"plugins"`
+	// K3sBackend is the key of k3s's config.yaml that chooses its plugin's tunnel.
+	K3sBackend string `json:"k3s_backend"`
+	// RKE2Options are the options that follow from how RKE2 installs a plugin.
+	RKE2Options map[string]map[string]any `json:"rke2_options"`
+}
+
+// Variable is one of kubespray's that is no option of the module.
+type Variable struct {
+	Name    string   `json:"name"`
+	Plugins []string `json:"plugins"`
+	Gives   Gift     `json:"gives"`
+	Default string   `json:"default,omitempty"`
+	// Tunnel is the one that the variable asks for. Without it, the variable's value names the tunnel.
+	Tunnel string `json:"tunnel,omitempty"`
+	// Stack limits it to IPv4 or IPv6.
+	Stack int `json:"stack,omitempty"`
+	// With names a switch that must be on, and Unless an option that must be off.
+	With   string `json:"only_with,omitempty"`
+	Unless string `json:"unless,omitempty"`
+	Why    string `json:"-"`
+}
+
+// Gift is what a variable gives.
+type Gift string
+
+// A switch is true or false. A mode is on unless it is Never. A data plane is Enabled for nftables, Disabled or Auto.
+const (
+	aSwitch    Gift = "switch"
+	aMode      Gift = "mode"
+	aTunnel    Gift = "tunnel"
+	aVXLANPort Gift = "vxlan_port"
+	aDataplane Gift = "dataplane"
+)
+
+// InventoryNames returns the whole table.
+func InventoryNames() Inventories {
+	ofCalico, ofCilium, ofFlannel := names("calico"), names("cilium"), names("flannel canal")
+	return Inventories{
+		Variables: []Variable{
+			{
+				Name: "calico_vxlan_mode", Plugins: ofCalico, Gives: aMode, Default: "always", Tunnel: VXLAN, Stack: 4,
+				Why: "Any value but `Never` asks for the vxlan tunnel with Calico.",
+			},
+			{Name: "calico_vxlan_mode_ipv6", Plugins: ofCalico, Gives: aMode, Default: "always", Tunnel: VXLAN, Stack: 6, Why: "The same for IPv6."},
+			{
+				Name: "calico_ipip_mode", Plugins: ofCalico, Gives: aMode, Default: "never", Tunnel: IPIP, Stack: 4,
+				Why: "Any value but `Never` asks for the ipip tunnel with Calico.",
+			},
+			{Name: "calico_wireguard_enabled", Plugins: ofCalico, Gives: aSwitch, Tunnel: WireGuard, Why: "Asks for the wireguard tunnel with Calico."},
+			{Name: "flannel_backend_type", Plugins: ofFlannel, Gives: aTunnel, Default: VXLAN, Why: "Gives flannel's tunnel."},
+			{Name: "cilium_tunnel_mode", Plugins: ofCilium, Gives: aTunnel, Default: VXLAN, Why: "Gives Cilium's tunnel."},
+			{
+				Name: "cilium_encryption_enabled", Plugins: ofCilium, Gives: aSwitch,
+				Why: "With `cilium_encryption_type`, asks for the wireguard or ipsec tunnel with Cilium.",
+			},
+			{
+				Name: "cilium_encryption_type", Plugins: ofCilium, Gives: aTunnel, Default: IPsec, With: "cilium_encryption_enabled",
+				Why: "The kind of Cilium's encryption.",
+			},
+			{Name: "kube_ovn_tunnel_type", Plugins: names("kube-ovn"), Gives: aTunnel, Default: Geneve, Why: "Gives kube-ovn's tunnel."},
+			{
+				Name: "calico_nftable_mode", Plugins: ofCalico, Gives: aDataplane, Unless: "calico_bpf_enabled",
+				Why: "`Enabled` gives Calico the nftables data plane. `Auto` does so when kube-proxy is in nftables mode.",
+			},
+			{Name: "calico_vxlan_port", Plugins: ofCalico, Gives: aVXLANPort, Why: "Gives `network_tunnel_port` with Calico."},
+			{Name: "flannel_vxlan_port", Plugins: ofFlannel, Gives: aVXLANPort, Why: "Gives `network_tunnel_port` with flannel and canal."},
+		},
+		Replacements: names("calico_bpf_enabled cilium_kube_proxy_replacement kube_router_run_service_proxy"),
+		FollowProxy:  names("flannel"),
+		NodeGroups:   map[string]string{"calico-rr": "calico_rr"},
+		Plugins:      map[string]string{k3s.Name: k3s.Plugin, rke2.Name: rke2.Plugin},
+		K3sBackend:   "flannel-backend",
+		// RKE2 installs Calico with its operator, which always runs Typha.
+		RKE2Options: map[string]map[string]any{"calico": {"typha_enabled": true}},
+	}
+}
