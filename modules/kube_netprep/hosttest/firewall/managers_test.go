@@ -159,6 +159,21 @@ func TestNetworkFileThatMatchesPods(t *testing.T) {
 	requireReady(t, h.Check(calico))
 }
 
+// A match by type also takes interfaces that are no pod's, such as a tunnel's.
+func TestNetworkdLeavesEveryInterfaceOfThePlugin(t *testing.T) {
+	t.Parallel()
+	h := withNetworkd(t, "Type=ether vxlan")
+	addressSurvivesARestart := func() bool {
+		h.Sh(`ip link del vxlan.calico 2>/dev/null || true
+ip link add vxlan.calico up type vxlan id 4096 dstport 4789; ip address add 10.244.9.0/32 dev vxlan.calico`)
+		restartNetworkd(h)
+		return h.Sh("ip -4 -brief address show vxlan.calico") != ""
+	}
+	require.False(t, addressSurvivesARestart())
+	requireReady(t, h.MustApply(calico.With(manageDropIn)))
+	assert.True(t, addressSurvivesARestart())
+}
+
 func TestNetworkdFixKeepsForeignRules(t *testing.T) {
 	t.Parallel()
 	h := withNetworkd(t, "Name=en*")

@@ -28,10 +28,13 @@ func networkdConflicts(needs *profile.Profile, facts *node.Facts, networkd *node
 
 	var takers []string
 	pods := podInterfaces(needs.Plugin.Pods)
+	// In a container the host's own uplink can have the name of a pod's interface. It must stay managed.
+	isUplink := func(name string) bool {
+		return slices.ContainsFunc(facts.Network.Uplinks, func(uplink string) bool { return matches(name, uplink) })
+	}
 	isTaken := func(name string) bool {
 		file := taker(networkd.Networks, name, name == pods)
-		// In a container the host's own uplink can have the name of a pod's interface. It must stay managed.
-		if file == "" || slices.ContainsFunc(facts.Network.Uplinks, func(uplink string) bool { return matches(name, uplink) }) {
+		if file == "" || isUplink(name) {
 			return false
 		}
 		takers = lists.Union(takers, file)
@@ -44,11 +47,13 @@ func networkdConflicts(needs *profile.Profile, facts *node.Facts, networkd *node
 	if len(taken) == 0 {
 		return found
 	}
+	// A match by type or driver is certain only for a pod's veth, but it takes tunnels and dummy interfaces too.
+	others, _ := takenInterfaces(needs, func(name string) bool { return !isUplink(name) })
 	return append(found, conflict{
 		daemon: node.NetworkdName, subject: takers[0], running: networkd.Running, reload: reloadNetworkd,
 		message: "the [Match] section of " + words.And(takers) + " also matches " + words.And(taken) + ", which " + words.WhoNeeds(owners) +
 			" left alone. systemd-networkd would configure these interfaces, and cut pods off when it restarts.",
-		file: node.NetworkdLinksFile, pasted: "/etc/systemd/network/00-00-" + pastedName(taken) + ".network", interfaces: taken,
+		file: node.NetworkdLinksFile, pasted: "/etc/systemd/network/00-00-" + pastedName(taken) + ".network", interfaces: lists.Union(taken, others...),
 		content: func(_ string, interfaces []string) string {
 			return "[Match]\nName=" + strings.Join(interfaces, " ") + "\n\n[Link]\nUnmanaged=yes\n"
 		},
