@@ -61,6 +61,10 @@ func TestTheRoleGivesAManagedFirewallTheClustersNodes(t *testing.T) {
 	const removeStale = `{"kube_netprep_options": {"manage_firewall": true, "remove_stale": true}}`
 	cluster("").playbook("kube_netprep.node.prepare", "--limit", "etcd1", "-e", removeStale).succeeded()
 	assert.False(t, reaches(added, etcd, "2379"), "a node that left the inventory is still admitted")
+
+	unaware := base.grouped(groups + "[kube_node]\n")
+	unaware.playbook("kube_netprep.node.reset", "--limit", "etcd1", "-e", `{"kube_netprep_options": {"force": true}}`).succeeded()
+	assert.False(t, reaches(master, etcd, "2379"), "a reset without manage_firewall passed over the etcd host")
 }
 
 func TestTheAuditAndPreflightFollowAWarningThatBlocks(t *testing.T) {

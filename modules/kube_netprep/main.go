@@ -35,6 +35,7 @@ The exit code is 0 when the host is ready or was reset, 1 when not, and 2 on a w
 
 With FILE it is an Ansible module. FILE holds the options as one JSON object, to which you can add
 "_ansible_check_mode": true. The result is one line of JSON, and the exit code is 1 when the task failed.
+A FILE of - is standard input.
 `
 
 func main() {
@@ -49,7 +50,8 @@ func main() {
 		fmt.Println("kube_netprep", version)
 	case slices.Equal(arguments, []string{peer.ResponderFlag}):
 		serveConnectivity()
-	case len(arguments) == 1 && arguments[0] != "" && !strings.HasPrefix(arguments[0], "-"):
+	case slices.Equal(arguments, []string{ansible.StandardInput}),
+		len(arguments) == 1 && arguments[0] != "" && !strings.HasPrefix(arguments[0], "-"):
 		os.Exit(asModule(arguments[0]))
 	default:
 		os.Exit(asCommand(arguments))
@@ -57,6 +59,7 @@ func main() {
 }
 
 func asModule(argumentsFile string) (exitCode int) {
+	spec.CompileAhead("options.json", "state.json")
 	r, failed := respond(argumentsFile)
 	if err := ansible.Write(os.Stdout, r); err != nil || failed {
 		return 1

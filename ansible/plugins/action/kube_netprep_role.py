@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import jinja2
+
 from ..plugin_utils import audit_steps, auto, defaults, peers, steps
 from ..plugin_utils.role import RoleAction
 from ..plugin_utils.values import Result
+
+# Ansible imports this file before it forks. Each later task then finds Jinja's patterns compiled already.
+jinja2.Environment(trim_blocks=True).parse("")
 
 _STEPS: dict[str, Callable[..., Result]] = {
     "find_kubespray": lambda _, checkout: {"role": defaults.find(checkout)},

@@ -34,9 +34,8 @@ _SEALED = (
 
 
 def piped(command: str, arguments: str | None) -> str:
-    """Feed the arguments, or else standard input, through a pipe that the become user can open."""
-    source = "cat" if arguments is None else f"printf %s {shlex.quote(arguments)}"
-    return f"{source} | {command} /proc/self/fd/0"
+    """Feed the module these arguments, or else the line's own standard input."""
+    return f"{command} -" if arguments is None else f"printf %s {shlex.quote(arguments)} | {command} -"
 
 
 def _run_or_miss(command: str, *, has_input: bool) -> str:
@@ -50,7 +49,7 @@ def run_cached(digests: Iterable[str], command: str, *, has_input: bool) -> str:
     # On a noexec mount nothing passes -x.
     return (
         f"c={CACHE}; m=; for d in {' '.join(digests)}; do if [ -x $c/$d ]; then m=$c/$d; fi; done; "
-        f'if [ -n "$m" ] && [ -L {_COMMAND} ] && [ -d /proc/self/fd ] && {_SEALED}; '
+        f'if [ -n "$m" ] && [ -L {_COMMAND} ] && {_SEALED}; '
         f"{_run_or_miss(command, has_input=has_input)}"
     )
 

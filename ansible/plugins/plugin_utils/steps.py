@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import yaml
+from ansible.errors import AnsibleError
 
 from . import auto, cautions, cluster, findings, inventory, kubespray, peers
 from .role import RoleAction
 from .values import Options, Result, flag, items, resets, without, word, write_file
+
+_NOT_A_MEMBER = {"changed": False, "skipped": True, "msg": "The host is not in the cluster."}
+_STATE_FILE = "/var/lib/kube_netprep/state.json"
 
 
 def survey(action: RoleAction, chooses_mode: object) -> Result:
@@ -26,7 +30,7 @@ def is_member(action: RoleAction) -> bool:
 
 def apply(action: RoleAction) -> Result:
     if not is_member(action):
-        return {"changed": False, "msg": "The host is not in the cluster."}
+        return dict(_NOT_A_MEMBER)
     decision = (
         action.variables["kube_netprep_cluster"]["decision"] if auto.survey_of(action.variables).get("auto") else {}
     )
@@ -47,6 +51,13 @@ def preflight(action: RoleAction) -> Result:
 
 
 def reset(action: RoleAction) -> Result:
+    if not is_member(action):
+        try:
+            # An earlier play may have managed the firewall of an etcd host, with variables that this one lacks.
+            if not action.layout.is_etcd_only(action.host) or action.execute(f"test -e {_STATE_FILE}")["rc"] != 0:
+                return dict(_NOT_A_MEMBER)
+        except AnsibleError as error:
+            return {**_NOT_A_MEMBER, "warnings": [f"{action.host} may still have rules of manage_firewall: {error}"]}
     # The host's record says what to remove from the firewall, so the cluster's addresses are not needed.
     return run(action, {**without(action.host_options(), "manage_firewall"), "state": "absent"})
 

@@ -23,13 +23,13 @@ func scatteredNodes(count int) []string {
 }
 
 func TestManagedFirewall(t *testing.T) {
-	for name, start := range map[string]string{
-		"firewalld": "mkdir -p /run/dbus; dbus-daemon --system >/dev/null 2>&1; firewalld --nofork >/dev/null 2>&1 &\n" + lab.Until("firewall-cmd --state"),
-		"ufw":       "systemctl disable firewalld; ufw --force enable",
+	for name, start := range map[string]func(*lab.Host){
+		"firewalld": (*lab.Host).StartFirewalld,
+		"ufw":       func(h *lab.Host) { h.Sh("systemctl disable firewalld; ufw --force enable") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := lab.Node(t, lab.With("firewalld", "tools", "ufw"))
-			h.Sh(start)
+			start(h)
 			h.WriteFile("/etc/systemd/network/20-wired.network", "[Match]\nType=ether\n")
 			h.Sh("systemctl enable systemd-networkd")
 			args := func(nodes int) lab.Args {

@@ -14,7 +14,7 @@ import (
 )
 
 func TestCostOfTheTaskAndTheRole(t *testing.T) {
-	const rounds, repeats = 7, 4
+	const rounds, repeats = 15, 4
 	c, inventory := newController(t), lab.Inventory(t, measuredNode(t))
 	task := object{ourName: typical}
 	once := c.write(t, play("once", task))

@@ -3,406 +3,185 @@
 argument_specs:
   prepare:
     short_description: Make a Linux host ready for Kubernetes networking
-    description:
-      - >-
-        This is what the role does when no entry point is named. It runs the module with the options that kubespray's
-        variables and C(kube_netprep_options) give, and sets the facts C(kube_netprep_result) and C(ipvs_required).
+    description: >-
+      This is what the role does when no entry point is named. It runs the module with the options that kubespray's
+      variables and C(kube_netprep_options) give, and sets the facts C(kube_netprep_result) and C(ipvs_required).
     author: The kube_netprep authors
     options: &variables
       kube_netprep_options:
-        description:
-          - >-
-            Any options of the C(kube_netprep) module. They override the variables below, and are the only way to give
-            an option that kubespray does not have.
+        description: >-
+          Any options of the C(kube_netprep) module. They override the variables below, and are the only way to give
+          an option that kubespray does not have.
         type: dict
       kube_netprep_proxy_config_file:
-        description:
-          - >-
-            A file on the controller that gets C(kube_proxy_config) as YAML, from the first control-plane host of the
-            play. Check mode does not write it.
-        type: raw
+        <<: &untyped {type: raw}
+        description: >-
+          A file on the controller that gets C(kube_proxy_config) as YAML, from the first control-plane host of the
+          play. Check mode does not write it.
       kube_netprep_kubespray:
-        description:
-          - >-
-            Makes the collection's playbooks load kubespray's defaults. Give the directory of a kubespray checkout, or
-            true to look on the roles path and in kubespray's collection.
-        type: raw
-      kube_version:
-        description:
-          - >-
-            The Kubernetes version, such as C(1.34), C(1.34.3) or C(v1.34.3+k3s1). The oldest supported is 1.28. Quote
-            C(1.30), which YAML reads as the number 1.3.
-          - >-
-            Type: str. Default: C(1.34).
-        type: raw
-      etcd_events_cluster_enabled:
-        description:
-          - >-
-            The etcd hosts run a second etcd cluster for events, on ports 2382 and 2383.
-          - >-
-            Type: bool. Default: C(false).
-        type: raw
-      kube_proxy_mode:
-        description:
-          - >-
-            The mode that kube-proxy will run in. An explicit mode is honoured or refused, never swapped. C(auto)
-            takes the mode that is running, else the one last prepared for, else nftables on Enterprise Linux 10 and
-            later, else iptables, else nftables. Choices: C(auto), C(iptables), C(ipvs), C(nftables).
-          - >-
-            Type: str. Default: C(auto).
-        type: raw
-      kube_proxy_remove:
-        description:
-          - >-
-            The cluster has no kube-proxy, so the host is prepared for no mode.
-          - >-
-            Type: bool. Default: C(false).
-        type: raw
-      kube_proxy_scheduler:
-        description:
-          - >-
-            The IPVS scheduler of ipvs mode. Its C(ip_vs_*) module is the one that is loaded. Choices: C(rr), C(wrr),
-            C(lc), C(wlc), C(lblc), C(lblcr), C(dh), C(sh), C(sed), C(nq), C(mh), C(fo), C(ovf), C(twos).
-          - >-
-            Type: str. Default: C(rr).
-        type: raw
-      kube_proxy_strict_arp:
-        description:
-          - >-
-            Goes into C(kube_proxy_config) as C(strictARP). In ipvs mode, MetalLB and kube-vip's ARP need it on.
-          - >-
-            Type: bool. Default: on when something needs it.
-        type: raw
-      kube_proxy_exclude_cidrs:
-        description:
-          - >-
-            Networks whose IPVS services kube-proxy must leave alone. A bare address means that one address. They go
-            into C(kube_proxy_config) as C(excludeCIDRs).
-          - >-
-            Type: list of str. Default: none.
-        type: raw
-      kube_apiserver_node_port_range:
-        description:
-          - >-
-            The range of NodePorts. It is added to the host's reserved ports.
-          - >-
-            Type: str. Default: C(30000-32767).
-        type: raw
-      kube_apiserver_port:
-        description:
-          - >-
-            The API server's port. From 1 to 65535.
-          - >-
-            Type: int. Default: C(6443).
-        type: raw
-      ipv4_stack:
-        description:
-          - >-
-            The cluster uses IPv4. At least one stack must be on.
-          - >-
-            Type: bool. Default: C(true).
-        type: raw
-      ipv6_stack:
-        description:
-          - >-
-            The cluster uses IPv6.
-          - >-
-            Type: bool. Default: C(false).
-        type: raw
-      kube_pods_subnet:
-        description:
-          - >-
-            The pod networks, as CIDRs. They are checked against the Service networks and the host's own. Those of a
-            stack that is off are ignored.
-          - >-
-            Type: list of str. Default: none.
-        type: raw
-      kube_service_addresses:
-        description:
-          - >-
-            The Service networks, as CIDRs. They are checked like the pod networks.
-          - >-
-            Type: list of str. Default: none.
-        type: raw
-      kube_network_plugin:
-        description:
-          - >-
-            The network plugin. Without it, the host keeps the one that it was last prepared for. A new host gets
-            C(cni) with kubeadm, C(flannel) with k3s and C(canal) with RKE2. C(cni), C(custom_cni), C(cloud) and
-            C(none) stand for a plugin whose needs are not known. Choices: C(calico), C(canal), C(cilium), C(flannel),
-            C(kindnet), C(kube-ovn), C(kube-router), C(macvlan), C(bridge), C(cni), C(custom_cni), C(cloud), C(none).
-          - >-
-            Type: str. Default: the last one, else that of the installer.
-        type: raw
-      calico_bpf_enabled:
-        description:
-          - >-
-            Calico's eBPF data plane replaces kube-proxy. It implies C(network_dataplane: ebpf), and has no effect
-            with another plugin.
-          - >-
-            Type: bool. Default: C(false).
-        type: raw
-      calico_network_backend:
-        description:
-          - >-
-            With C(bird), Calico runs BGP and needs port 179. It has no effect with another plugin. Choices: C(bird),
-            C(vxlan), C(none).
-          - >-
-            Type: str. Default: C(bird), unless VXLAN is used.
-        type: raw
-      typha_enabled:
-        description:
-          - >-
-            Calico runs Typha, which needs port 5473. It has no effect with another plugin.
-          - >-
-            Type: bool. Default: C(false).
-        type: raw
-      cilium_deploy_additionally:
-        description:
-          - >-
-            Cilium runs beside another plugin, so the host gets the needs of both.
-          - >-
-            Type: bool. Default: C(false).
-        type: raw
-      cilium_kube_proxy_replacement:
-        description:
-          - >-
-            Cilium replaces kube-proxy. C(strict) also means true, and C(partial), C(probe) and C(disabled) false. It
-            has no effect with another plugin.
-          - >-
-            Type: bool. Default: C(false).
-        type: raw
-      kube_router_run_service_proxy:
-        description:
-          - >-
-            kube-router's IPVS service proxy replaces kube-proxy. It has no effect with another plugin.
-          - >-
-            Type: bool. Default: C(false).
-        type: raw
-      enable_nodelocaldns:
-        description:
-          - >-
-            The host runs the node-local DNS cache.
-          - >-
-            Type: bool. Default: C(false).
-        type: raw
-      metallb_enabled:
-        description:
-          - >-
-            The cluster runs MetalLB.
-          - >-
-            Type: bool. Default: C(false).
-        type: raw
-      kube_vip_enabled:
-        description:
-          - >-
-            kube-vip runs on this host. The other C(kube_vip_*) options count only with it.
-          - >-
-            Type: bool. Default: C(false).
-        type: raw
-      kube_vip_lb_enable:
-        description:
-          - >-
-            kube-vip balances the API server through IPVS.
-          - >-
-            Type: bool. Default: C(false).
-        type: raw
-      kube_vip_arp_enabled:
-        description:
-          - >-
-            kube-vip announces its address by ARP.
-          - >-
-            Type: bool. Default: C(false).
-        type: raw
-      kube_vip_lb_fwdmethod:
-        description:
-          - >-
-            How kube-vip's load balancer forwards. C(masquerade) needs the IPVS modules but not C(ipvsadm). Choices:
-            C(local), C(masquerade), C(tunnel), C(directroute), C(bypass).
-          - >-
-            Type: str. Default: C(local).
-        type: raw
-      kube_vip_address:
-        description:
-          - >-
-            kube-vip's virtual address. It goes into C(excludeCIDRs), and tells a reset which IPVS service is
-            kube-vip's. A DNS name is accepted and counts as no address.
-          - >-
-            Type: str. Default: none.
-        type: raw
-      additional_sysctl:
-        description:
-          - >-
-            More sysctls to set now and at boot: a list of C(name) and C(value), or a mapping of names to values.
-            Contradicting a needed value is an error; reserved ports are merged.
-          - >-
-            Type: list of dict. Default: none.
-        type: raw
-      kubeadm_ignore_preflight_errors:
-        description:
-          - >-
-            Your own list of kubeadm checks to ignore. It comes back as C(ignore_preflight_errors), and is only ever
-            added to.
-          - >-
-            Type: list of str. Default: none.
-        type: raw
+        <<: *untyped
+        description: >-
+          Makes the collection's playbooks load kubespray's defaults. Give the directory of a kubespray checkout, or
+          true to look on the roles path and in kubespray's collection.
+      kube_version: &option
+        <<: *untyped
+        description: >-
+          The option of the same name of the module C(kube_netprep.node.kube_netprep).
+      etcd_events_cluster_enabled: *option
+      kube_proxy_mode: *option
+      kube_proxy_remove: *option
+      kube_proxy_scheduler: *option
+      kube_proxy_strict_arp: *option
+      kube_proxy_exclude_cidrs: *option
+      kube_apiserver_node_port_range: *option
+      kube_apiserver_port: *option
+      ipv4_stack: *option
+      ipv6_stack: *option
+      kube_pods_subnet: *option
+      kube_service_addresses: *option
+      kube_network_plugin: *option
+      calico_bpf_enabled: *option
+      calico_network_backend: *option
+      typha_enabled: *option
+      cilium_deploy_additionally: *option
+      cilium_kube_proxy_replacement: *option
+      kube_router_run_service_proxy: *option
+      enable_nodelocaldns: *option
+      metallb_enabled: *option
+      kube_vip_enabled: *option
+      kube_vip_lb_enable: *option
+      kube_vip_arp_enabled: *option
+      kube_vip_lb_fwdmethod: *option
+      kube_vip_address: *option
+      additional_sysctl: *option
+      kubeadm_ignore_preflight_errors: *option
       kube_proxy_deployed:
-        description:
-          - >-
-            Whether the cluster has kube-proxy. When it is defined, it decides over C(kube_proxy_remove).
-        type: raw
+        <<: *untyped
+        description: >-
+          Whether the cluster has kube-proxy. When it is defined, it decides over C(kube_proxy_remove).
       kube_proxy_ipvs_modules:
-        description:
-          - >-
-            More kernel modules to load in ipvs mode.
-        type: raw
+        <<: *untyped
+        description: >-
+          More kernel modules to load in ipvs mode.
       kube_pods_subnet_ipv6:
-        description:
-          - >-
-            The IPv6 pod network.
-        type: raw
+        <<: *untyped
+        description: >-
+          The IPv6 pod network.
       kube_service_addresses_ipv6:
-        description:
-          - >-
-            The IPv6 Service network.
-        type: raw
+        <<: *untyped
+        description: >-
+          The IPv6 Service network.
       enable_dual_stack_networks:
-        description:
-          - >-
-            The older way to turn C(ipv6_stack) on.
-        type: raw
+        <<: *untyped
+        description: >-
+          The older way to turn C(ipv6_stack) on.
       calico_vxlan_mode:
-        description:
-          - >-
-            Any value but C(Never) asks for the vxlan tunnel with Calico.
-        type: raw
+        <<: *untyped
+        description: >-
+          Any value but C(Never) asks for the vxlan tunnel with Calico.
       calico_vxlan_mode_ipv6:
-        description:
-          - >-
-            The same for IPv6.
-        type: raw
+        <<: *untyped
+        description: >-
+          The same for IPv6.
       calico_ipip_mode:
-        description:
-          - >-
-            Any value but C(Never) asks for the ipip tunnel with Calico.
-        type: raw
+        <<: *untyped
+        description: >-
+          Any value but C(Never) asks for the ipip tunnel with Calico.
       calico_wireguard_enabled:
-        description:
-          - >-
-            Asks for the wireguard tunnel with Calico.
-        type: raw
+        <<: *untyped
+        description: >-
+          Asks for the wireguard tunnel with Calico.
       flannel_backend_type:
-        description:
-          - >-
-            Gives flannel's tunnel.
-        type: raw
+        <<: *untyped
+        description: >-
+          Gives flannel's tunnel.
       cilium_tunnel_mode:
-        description:
-          - >-
-            Gives Cilium's tunnel.
-        type: raw
+        <<: *untyped
+        description: >-
+          Gives Cilium's tunnel.
       cilium_encryption_enabled:
-        description:
-          - >-
-            With C(cilium_encryption_type), asks for the wireguard or ipsec tunnel with Cilium.
-        type: raw
+        <<: *untyped
+        description: >-
+          With C(cilium_encryption_type), asks for the wireguard or ipsec tunnel with Cilium.
       cilium_encryption_type:
-        description:
-          - >-
-            The kind of Cilium's encryption.
-        type: raw
+        <<: *untyped
+        description: >-
+          The kind of Cilium's encryption.
       kube_ovn_tunnel_type:
-        description:
-          - >-
-            Gives kube-ovn's tunnel.
-        type: raw
+        <<: *untyped
+        description: >-
+          Gives kube-ovn's tunnel.
       calico_nftable_mode:
-        description:
-          - >-
-            C(Enabled) gives Calico the nftables data plane. C(Auto) does so when kube-proxy is in nftables mode.
-        type: raw
+        <<: *untyped
+        description: >-
+          C(Enabled) gives Calico the nftables data plane. C(Auto) does so when kube-proxy is in nftables mode.
       calico_vxlan_port:
-        description:
-          - >-
-            Gives C(network_tunnel_port) with Calico.
-        type: raw
+        <<: *untyped
+        description: >-
+          Gives C(network_tunnel_port) with Calico.
       flannel_vxlan_port:
-        description:
-          - >-
-            Gives C(network_tunnel_port) with flannel and canal.
-        type: raw
+        <<: *untyped
+        description: >-
+          Gives C(network_tunnel_port) with flannel and canal.
   preflight:
     short_description: Find out what a host needs and change nothing
-    description:
-      - >-
-        Fails when a finding keeps the host from being ready. Takes the same variables as C(prepare).
+    description: >-
+      Fails when a finding keeps the host from being ready. Takes the same variables as C(prepare).
     author: The kube_netprep authors
     options: *variables
   reset:
     short_description: Undo the preparation of a host
-    description:
-      - >-
-        Runs the module with C(state=absent). Takes the same variables as C(prepare).
+    description: >-
+      Runs the module with C(state=absent). Takes the same variables as C(prepare).
     author: The kube_netprep authors
     options: *variables
   audit:
     short_description: Report on every host and change nothing
-    description:
-      - >-
-        Reads the variables of C(prepare) too, but does not validate them first, so that one host's bad value cannot
-        stop the report.
+    description: >-
+      Reads the variables of C(prepare) too, but does not validate them first, so that one host's bad value cannot
+      stop the report.
     author: The kube_netprep authors
     options:
       kube_netprep_audit_json:
-        description:
-          - >-
-            A file on the controller that gets the report as JSON.
+        description: >-
+          A file on the controller that gets the report as JSON.
         type: path
       kube_netprep_audit_markdown:
-        description:
-          - >-
-            A file on the controller that gets the report as Markdown.
+        description: >-
+          A file on the controller that gets the report as Markdown.
         type: path
       kube_netprep_audit_fail:
-        description:
-          - >-
-            After the report, fail if any host is unreachable, blocked or has drifted.
+        description: >-
+          After the report, fail if any host is unreachable, blocked or has drifted.
         type: bool
         default: true
   connectivity:
     short_description: Test the network between the nodes
-    description:
-      - >-
-        Changes nothing that lasts, and sets the fact C(kube_netprep_connectivity). Reads the variables of C(main)
-        too.
+    description: >-
+      Changes nothing that lasts, and sets the fact C(kube_netprep_connectivity). Reads the variables of C(main) too.
     author: The kube_netprep authors
     options:
       kube_netprep_connectivity_json:
-        description:
-          - >-
-            A file on the controller that gets the report as JSON.
+        description: >-
+          A file on the controller that gets the report as JSON.
         type: path
       kube_netprep_connectivity_markdown:
-        description:
-          - >-
-            A file on the controller that gets the report as Markdown.
+        description: >-
+          A file on the controller that gets the report as Markdown.
         type: path
       kube_netprep_connectivity_fail:
-        description:
-          - >-
-            After the report, fail the play if it has any error.
+        description: >-
+          After the report, fail the play if it has any error.
         type: bool
         default: true
       kube_netprep_connectivity_timeout:
-        description:
-          - >-
-            How many seconds a probe waits for its answer, from 1 to 60.
+        description: >-
+          How many seconds a probe waits for its answer, from 1 to 60.
         type: raw
         default: 4
       kube_netprep_connectivity_deadline:
-        description:
-          - >-
-            After how many seconds a responder ends by itself. With 0, that is worked out from the number of hosts and
-            forks.
+        description: >-
+          After how many seconds a responder ends by itself. With 0, that is worked out from the number of hosts and
+          forks.
         type: raw
         default: 0

@@ -31,6 +31,9 @@ type Request struct {
 	Verbosity int
 }
 
+// StandardInput is the path that stands for it. After sudo, a process may read its input but not open /dev/stdin.
+const StandardInput = "-"
+
 // ReadRequest reads the file that Ansible names as the module's only argument.
 func ReadRequest(path string) (Request, error) {
 	content, err := readLimited(path)
@@ -41,6 +44,9 @@ func ReadRequest(path string) (Request, error) {
 }
 
 func readLimited(path string) ([]byte, error) {
+	if path == StandardInput {
+		return io.ReadAll(io.LimitReader(os.Stdin, MaxBytes+1))
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err

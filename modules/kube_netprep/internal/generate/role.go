@@ -6,6 +6,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/spec"
 )
 
@@ -43,6 +44,7 @@ var roleVariables []byte
 
 // argumentSpecs leaves types and choices to the module: Ansible's validator would refuse values that the module takes,
 // such as null or another letter case, and kubespray's values for a plugin that is not in use.
+// Each include_role copies every value of this file, so a description is one text and what repeats is an alias.
 func argumentSpecs(options *spec.Schema) (string, error) {
 	var others []roleVariable
 	if err := yaml.Unmarshal(roleVariables, &others); err != nil {
@@ -53,7 +55,7 @@ func argumentSpecs(options *spec.Schema) (string, error) {
 	for i, point := range entryPoints {
 		entry := specs.open(point.name)
 		entry.set("short_description", point.summary)
-		entry.prose("description", point.description)
+		entry.folded("description:", point.description)
 		entry.set("author", author)
 		switch {
 		case i == 0:
@@ -72,23 +74,29 @@ func argumentSpecs(options *spec.Schema) (string, error) {
 
 func writeVariables(w yamlWriter, options *spec.Schema, others []roleVariable) {
 	own := w.open("kube_netprep_options")
-	own.prose("description", "Any options of the `kube_netprep` module. They override the variables below, "+
+	own.folded("description:", "Any options of the `kube_netprep` module. They override the variables below, "+
 		"and are the only way to give an option that kubespray does not have.")
 	own.set("type", "dict")
 
-	variable := func(name string, paragraphs ...string) {
+	untyped := "&untyped {type: raw}"
+	variable := func(name, description string) {
 		entry := w.open(name)
-		entry.prose("description", paragraphs...)
-		entry.set("type", "raw")
+		entry.line("<<: " + untyped)
+		entry.folded("description:", description)
+		untyped = "*untyped"
 	}
 	variable("kube_netprep_proxy_config_file", "A file on the controller that gets `kube_proxy_config` as YAML, "+
 		"from the first control-plane host of the play. Check mode does not write it.")
 	variable("kube_netprep_kubespray", "Makes the collection's playbooks load kubespray's defaults. Give the directory of "+
 		"a kubespray checkout, or true to look on the roles path and in kubespray's collection.")
-	for _, option := range options.Properties {
-		if option.Kubespray {
-			variable(option.Name, meaningOf(option), "Type: "+typeOf(option)+". Default: "+defaultOf(option)+".")
+	for i, option := range lists.Where(options.Properties, func(option *spec.Schema) bool { return option.Kubespray }) {
+		if i > 0 {
+			w.line(option.Name + ": *option")
+			continue
 		}
+		w.line(option.Name + ": &option")
+		w.inner().line("<<: " + untyped)
+		w.inner().folded("description:", "The option of the same name of the module `"+collectionModule+"`.")
 	}
 	for _, other := range others {
 		variable(other.Name, other.Description)
@@ -101,7 +109,7 @@ func writeVariables(w yamlWriter, options *spec.Schema, others []roleVariable) {
 func writeOwnVariables(w yamlWriter, variables []entryVariable) {
 	for _, variable := range variables {
 		entry := w.open(variable.name)
-		entry.prose("description", variable.description)
+		entry.folded("description:", variable.description)
 		entry.set("type", variable.kind)
 		if variable.fallback != nil {
 			entry.set("default", variable.fallback)

@@ -54,10 +54,15 @@ var (
 func (w yamlWriter) prose(key string, paragraphs ...string) {
 	inner := w.open(key)
 	for _, paragraph := range paragraphs {
-		inner.line("- >-")
-		for _, line := range spec.Wrap(codeSpan.ReplaceAllString(paragraph, "C($1)"), 116-len(inner.indent)) {
-			inner.inner().line(line)
-		}
+		inner.folded("-", paragraph)
+	}
+}
+
+// folded writes one Markdown paragraph after a dash, or after a key with its colon.
+func (w yamlWriter) folded(lead, paragraph string) {
+	w.line(lead + " >-")
+	for _, line := range spec.Wrap(codeSpan.ReplaceAllString(paragraph, "C($1)"), 116-len(w.indent)) {
+		w.inner().line(line)
 	}
 }
 

@@ -124,11 +124,21 @@ func must[T any](value T, err error) T {
 
 var compiledFiles sync.Map
 
+// CompileAhead lets another core compile schemas that will soon be needed, which is a tenth of a short run.
+func CompileAhead(schemaFiles ...string) {
+	go func() {
+		for _, file := range schemaFiles {
+			_, _ = compileFile(file) // Whoever needs the schema gets the same error.
+		}
+	}()
+}
+
 func compileFile(schemaFile string) (*jsonschema.Schema, error) {
-	cached, _ := compiledFiles.Load(schemaFile)
-	if schema, found := cached.(*jsonschema.Schema); found {
-		return schema, nil
-	}
+	once, _ := compiledFiles.LoadOrStore(schemaFile, sync.OnceValues(func() (*jsonschema.Schema, error) { return compile(schemaFile) }))
+	return once.(func() (*jsonschema.Schema, error))()
+}
+
+func compile(schemaFile string) (*jsonschema.Schema, error) {
 	source, err := schemas.Files.ReadFile(schemaFile)
 	if err != nil {
 		return nil, err
@@ -137,11 +147,7 @@ func compileFile(schemaFile string) (*jsonschema.Schema, error) {
 	if err := compiler.AddResource(url, bytes.NewReader(source)); err != nil {
 		return nil, err
 	}
-	schema, err := compiler.Compile(url)
-	if err == nil {
-		compiledFiles.Store(schemaFile, schema)
-	}
-	return schema, err
+	return compiler.Compile(url)
 }
 
 // Validate checks a JSON document against a file of the schemas folder. The error names each place that is wrong.
