@@ -108,10 +108,16 @@ func killAtEveryStep(t *testing.T, c crashCase, mend func(h *lab.Host, undisturb
 		if taken := lab.KillAtStep(t, h.ModuleCommand(c.args), i+1); !afterHostPath {
 			require.Equal(t, steps[:i+1], taken)
 		}
+		awaitTestPodsGone(h)
 		mend(h, undisturbed)
 		h.MustApply(crashReset)
 		requireSameHost(t, original, crashSnapshot(h), "after the reset")
 	}
+}
+
+// awaitTestPodsGone gives the kernel the moment that it needs to remove the interfaces of a killed host path test.
+func awaitTestPodsGone(h *lab.Host) {
+	h.Sh(lab.Until("! ls /proc/sys/net/*/conf /proc/sys/net/*/neigh | grep -qE '^(cali|veth|cni0)'"))
 }
 
 func TestKilledRunConverges(t *testing.T) {

@@ -136,6 +136,7 @@ func runSequences(t *testing.T, firstSeed, lastSeed uint64) {
 				switch args := sequenceArgs(random); random.IntN(5) {
 				case 0:
 					t.Logf("killed at the last of %q, options: %v", lab.KillAtStep(t, h.ModuleCommand(args), 1+random.IntN(25)), args)
+					awaitTestPodsGone(h)
 					current = h.Fingerprint()
 				case 1:
 					t.Log("with a kubelet:")

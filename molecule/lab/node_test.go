@@ -64,7 +64,7 @@ func checkReboot(t *testing.T, h *lab.Host) {
 
 func TestUplinkCarriesBothFamiliesAcrossAReboot(t *testing.T) {
 	h := lab.Node(t)
-	h.Outside().Sh("socat TCP6-LISTEN:80,fork SYSTEM:'echo $SOCAT_PEERADDR' >/dev/null 2>&1 &")
+	h.Outside().Sh("socat TCP6-LISTEN:80,fork SYSTEM:'echo $SOCAT_PEERADDR',nofork >/dev/null 2>&1 &")
 	for range 2 {
 		assert.Contains(t, h.Sh("ip route show default"), "via "+lab.OutsideIPv4+" dev eth0")
 		assert.Contains(t, h.Sh("ip -6 route show default"), "via "+lab.OutsideIPv6+" dev eth0")
@@ -81,7 +81,7 @@ func TestNodesShareABridge(t *testing.T) {
 	hub.Sh("ip link add lan up type bridge")
 	one := lab.Node(t, lab.PluggedInto(hub, "lan", "one"))
 	two := lab.Node(t, lab.PluggedInto(hub, "lan", "two"), lab.Addresses("192.0.2.11/24"))
-	one.Sh("socat TCP-LISTEN:80,fork SYSTEM:'echo $SOCAT_PEERADDR' >/dev/null 2>&1 &")
+	one.Sh("socat TCP-LISTEN:80,fork SYSTEM:'echo $SOCAT_PEERADDR',nofork >/dev/null 2>&1 &")
 	two.Reboot()
 	assert.Equal(t, "192.0.2.11", two.Sh("socat -u TCP:"+lab.NodeIPv4+":80,retry=60 -"))
 	require.NoError(t, two.Stop())

@@ -25,7 +25,7 @@ const (
 // cniServers answer on port 80 with the caller's address, and on port 81 with the number of bytes that they got.
 func cniServers(namespace string) string {
 	enter := "nsenter --net=/run/netns/" + namespace
-	return enter + ` socat TCP-LISTEN:80,fork SYSTEM:'echo $SOCAT_PEERADDR' </dev/null >/dev/null 2>&1 &
+	return enter + ` socat TCP-LISTEN:80,fork SYSTEM:'echo $SOCAT_PEERADDR',nofork </dev/null >/dev/null 2>&1 &
 		` + enter + ` socat -t 60 TCP-LISTEN:81,fork EXEC:'wc -c' </dev/null >/dev/null 2>&1 &
 		` + enter + " " + lab.Until(`[ $(grep -c ':005[01] 0*:0000 0A' /proc/net/tcp) = 2 ]`)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/molecule/lab"
 )
 
@@ -119,20 +120,20 @@ func TestEachRowIsEnoughAlone(t *testing.T) {
 	}
 }
 
-// proveAlone loads only the modules that the result says are needed by one component, and then bars all others.
+// proveAlone prepares a host, and boots it with only the modules that the result says are needed by one component.
+// It then bars all others.
 func proveAlone(t *testing.T, neededBy string, c rowCase) {
 	t.Parallel()
-	// An image with the VM's kernel gives the same plan, without the cost of emulation.
-	planned := lab.Node(t, lab.With("kernel"), withTools).Check(c.args.With(lab.Args{"ipv6_stack": true, "live": false}))
-	require.False(t, planned.Failed, planned.Msg)
+	h := lab.VM(t, withTools)
+	prepared := h.MustApply(c.args.With(lab.Args{"ipv6_stack": true, "verify": "never"}))
 	var modules []string
-	for _, module := range planned.Modules {
-		if slices.Contains(module.NeededBy, neededBy) && module.State == "loadable" {
+	for _, module := range prepared.Modules {
+		if slices.Contains(module.NeededBy, neededBy) {
 			modules = append(modules, module.Name)
 		}
 	}
-	h := lab.VM(t, withTools)
-	h.Sh("modprobe -a " + lab.Quote(modules...))
+	h.WriteFile(node.ModulesFile, h.Sh("printf '%s\\n' "+lab.Quote(modules...)+" | grep -xFf - "+node.ModulesFile)+"\n")
+	h.Reboot()
 	lockModules(h)
 
 	assert.Empty(t, refusedFeatures(t, h, slices.Compact(slices.Sorted(strings.FieldsSeq(c.uses)))), "with %v", modules)

@@ -18,7 +18,7 @@ func hostWithFirewalls(t *testing.T) host {
 // Docker's policy takes the packet first, so only a copy of firewalld's table can show what that would do.
 func TestFirewalldBehindDockersPolicy(t *testing.T) {
 	h := hostWithFirewalls(t)
-	h.Sh("mkdir -p /run/dbus; dbus-daemon --system --fork; setsid firewalld --nofork --nopid >/dev/null 2>&1 </dev/null &\n" + lab.Until("firewall-cmd -q --state"))
+	h.StartFirewalld()
 	h.Sh("iptables -P FORWARD DROP")
 	finding := h.blocked(h.Apply(flannel), "firewall_blocks")
 	assert.Equal(t, "firewalld", finding.Subject)

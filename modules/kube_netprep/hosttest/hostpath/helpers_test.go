@@ -71,10 +71,11 @@ func (h host) listen(in, name string, port int) (stop func()) {
 	return h.serve(in, name, fmt.Sprintf("TCP6-LISTEN:%d,fork,reuseaddr,ipv6only=0", port), port)
 }
 
+// serve hands the socket to echo itself. As a relay, socat can lose the output of a child that ends at once.
 func (h host) serve(in, name, socket string, port int) (stop func()) {
 	h.t.Helper()
 	listening := fmt.Sprintf(`%s ss -Hltun 'sport = :%d' | grep -q .`, in, port)
-	pid := h.Sh(fmt.Sprintf("ln -sf /usr/bin/socat /tmp/%s; %s /tmp/%[1]s %[3]s 'EXEC:echo served' </dev/null >/dev/null 2>&1 & echo $!\n%s",
+	pid := h.Sh(fmt.Sprintf("ln -sf /usr/bin/socat /tmp/%s; %s /tmp/%[1]s %[3]s 'EXEC:echo served,nofork' </dev/null >/dev/null 2>&1 & echo $!\n%s",
 		name, in, socket, lab.Until(listening)))
 	return func() { h.Sh("kill " + pid + "; " + lab.Until("! "+listening)) }
 }
