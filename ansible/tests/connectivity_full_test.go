@@ -65,6 +65,10 @@ func TestConnectivityWithoutATunnelSendsPodAddresses(t *testing.T) {
 	assert.Contains(t, report.only("tunnel_broken", "b").Message, "drops packets with pod addresses from b to every other node, and")
 	assert.Equal(t, 1500, report.PodMTU)
 
+	const calico = "kube_network_plugin=calico calico_vxlan_mode_ipv6=Always calico_vxlan_mode="
+	assert.True(t, c.testNetwork("-e", calico+"Always").OK)
+	c.testNetwork("-e", calico+"CrossSubnet").only("tunnel_broken", "b")
+
 	// As the role's entry point it stops every host, and each has the fact.
 	played := c.play(`
 tasks:
@@ -88,7 +92,8 @@ tasks:
 func TestConnectivityFindsFaultsOnTheHosts(t *testing.T) {
 	t.Parallel()
 	network := lab.NewSwitch(t)
-	a, b := network.Node("a", lab.With("tools")), network.Node("b", lab.With("firewalld", "tools", "ufw"))
+	withFirewalls := lab.With("firewalld", "tools", "ufw")
+	a, b := network.Node("a", withFirewalls), network.Node("b", withFirewalls)
 	twin := network.Node("c", lab.With("tools"))
 	c := installed(t, newest, a, b, twin).grouped(flannelCluster)
 	c.playbook("kube_netprep.node.prepare").succeeded()
@@ -106,6 +111,13 @@ func TestConnectivityFindsFaultsOnTheHosts(t *testing.T) {
 		assert.Regexp(t, `stops 2380/tcp \(etcd\) to a over IPv4.*rule 1 \(drop\) in chain OUTPUT`, finding.Message)
 		assert.Contains(t, twin.Sh(finding.Fix[strings.LastIndex(finding.Fix, ": ")+2:]), "--dport 2380")
 	})
+	t.Run("the plugin's own rule against a node that has not joined", func(t *testing.T) {
+		twin.Sh("iptables -N cali-INPUT; iptables -A INPUT -j cali-INPUT; iptables -A cali-INPUT -p udp --dport 8472 -j DROP")
+		defer twin.Sh("iptables -F; iptables -X")
+		c.in(t).testNetwork().only("flow_blocked", "c")
+		finding := c.in(t).testNetwork("-e", "kube_network_plugin=canal").only("not_tested", "a", "b")
+		assert.Contains(t, finding.Message, "admits only nodes that have joined")
+	})
 	t.Run("one port of an encrypted tunnel", func(t *testing.T) {
 		defer network.DropTo(a, "udp dport 51820")()
 		// This is a stateless ACL. It loses only answers, which a tunnel does not need.
@@ -114,16 +126,22 @@ func TestConnectivityFindsFaultsOnTheHosts(t *testing.T) {
 		assert.Contains(t, finding.Message, "to a: 51820/udp (the wireguard tunnel).")
 	})
 	t.Run("firewalld on one node", func(t *testing.T) {
-		b.Sh(`mkdir -p /run/dbus; dbus-daemon --system --fork; firewalld --nofork --nopid </dev/null >/dev/null 2>&1 &
-			` + lab.Until("firewall-cmd --state"))
+		b.StartFirewalld()
 		finding := c.in(t).testNetwork().only("flow_blocked", "b")
 		assert.Regexp(t, `firewall of b stops 8472/udp .*10250/tcp .* from every other node.*\(reject\) in chain filter_INPUT\w* of nft table inet firewalld`, finding.Message)
 		// kube-proxy translates them before firewalld's input rules.
 		assert.NotContains(t, finding.Message, "30000")
-
-		require.Contains(t, finding.Fix, "manage_firewall: true")
+		assert.Contains(t, finding.Fix, "manage_firewall: true")
+	})
+	t.Run("manage_firewall mends firewalld and ufw", func(t *testing.T) {
+		a.Sh(onlyUFW)
+		require.True(t, c.in(t).testNetwork().says("firewall of a stops", "flow_blocked"))
 		managed := `{"kube_netprep_options": {"manage_firewall": true}, "kube_pods_subnet_ipv6": "fd00:244::/56"}`
 		c.in(t).playbook("kube_netprep.node.prepare", "-e", managed).succeeded()
+		assert.Empty(t, c.in(t).testNetwork("-e", managed).Findings)
+
+		a.Sh("ufw reload")
+		b.Sh("firewall-cmd --reload")
 		assert.Empty(t, c.in(t).testNetwork("-e", managed).Findings)
 	})
 }

@@ -77,8 +77,11 @@ func TestOptionsAreLaidOverTheRecordedOnes(t *testing.T) {
 	assert.True(t, asJSON("--check").Ready, "nor does a refusal")
 
 	h.Sh("cp /usr/bin/sleep /tmp/kubelet; /tmp/kubelet 600 >/dev/null 2>&1 &" + "\n" + lab.Until("pgrep -x kubelet"))
+	h.MustApply(lab.Args{"ignore_findings": "firewall_blocks"})
+	require.Contains(t, h.ReadFile(node.OptionsFile), "firewall_blocks")
 	h.MustApply(nil)
-	assert.Contains(t, h.ReadFile(node.OptionsFile), "somaxconn", "a run that only adds forgets no option")
+	assert.Contains(t, h.ReadFile(node.OptionsFile), "somaxconn", "a run that only adds forgets no need")
+	assert.NotContains(t, h.ReadFile(node.OptionsFile), "firewall_blocks", "but it forgets a waiver")
 
 	out, err := h.Try(lab.Quote(inUseAsUser...) + " " + lab.ModulePath + " --check")
 	assert.Error(t, err)

@@ -21,14 +21,15 @@ func visit(request ansible.Request) (r peer.Result) {
 	}
 	asked := request.Args[peer.Key]
 	delete(request.Args, peer.Key)
-	return peer.Respond(asked, func() (peer.Input, error) {
+	return peer.Respond(asked, func(crossSubnet bool) (peer.Input, error) {
 		opts, _, err := run.Parse(request.Args)
 		if err != nil {
 			return peer.Input{}, err
 		}
 		// The network can be tested only on the host as it runs.
 		opts.Live = true
-		return peer.InputOf(run.Inspect(opts)), nil
+		needs, facts := run.Inspect(opts)
+		return peer.InputOf(needs, facts, crossSubnet), nil
 	})
 }
 

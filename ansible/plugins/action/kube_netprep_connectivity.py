@@ -15,7 +15,7 @@ from ansible import constants
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure, AnsibleError
 from ansible.utils.display import Display
 
-from ..plugin_utils import shell
+from ..plugin_utils import kubespray, shell
 from ..plugin_utils.connectivity import orders, render, report
 from ..plugin_utils.connectivity.evidence import Evidence
 from ..plugin_utils.connectivity.model import Data, Finding, Member, finding
@@ -89,6 +89,7 @@ class ActionModule(RoleAction):
         except AnsibleError as error:
             return self._give_up(str(error))
         settings = {"timeout": self._run["timeout"], "lifetime": self._run["lifetime"], "number": self._number}
+        settings["cross_subnet"] = kubespray.tunnels_only_across_subnets(self.rendered, options)
         result = self._visit("start", {**settings, "secret": self._notebook.read("secret")}, options)
         if "host" in result:
             is_kubespray = self.layout.has(("kube_node", "kube-node", "kube_control_plane", "kube-master"))

@@ -74,6 +74,11 @@ def may_lack_kube_proxy(options: Options) -> bool:
     return on or word(options.get("network_dataplane")) == "ebpf"
 
 
+def tunnels_only_across_subnets(variables: Variables, options: Options) -> bool:
+    modes = catalog.variables(word(options.get("kube_network_plugin")), "mode")
+    return any(word(variables.get(mode.name)) == "crosssubnet" for mode in modes if mode.stack in stacks(options))
+
+
 def _dataplane(plugin: str, variables: Variables, chosen: Options) -> str:
     mode = word(chosen.get("kube_proxy_mode"))
     as_kube_proxy = {"nftables": "nftables", "iptables": "iptables", "ipvs": "iptables"}.get(mode, "")

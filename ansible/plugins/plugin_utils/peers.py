@@ -92,7 +92,8 @@ def with_nodes(action: RoleAction, options: Options) -> tuple[Options, list[Find
         hosts = action.layout.cluster_of(action.host) or []
         known = [_in_inventory(action, host) for host in hosts] if len(hosts) <= _LARGEST_UNMANAGED else []
         if known and all(known):
-            return {**options, "cluster_nodes": merged(address for found in known for address in found)}, []
+            # Merged into a network, a node that the firewall blocks would hide behind one that it admits.
+            return {**options, "cluster_nodes": sorted({address for found in known for address in found})}, []
     return options, []
 
 

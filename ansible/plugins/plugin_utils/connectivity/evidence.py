@@ -15,6 +15,10 @@ SENDER, RECEIVER = "sender", "receiver"
 
 _NO_ROUTE = ("network is unreachable", "invalid argument", "permission denied")
 _STRANGER = "something else answers"
+_NOT_JOINED = {
+    "why": "the network plugin's own rule admits only nodes that have joined, though the packets do arrive",
+    "fix": "Test again once the node has joined.",
+}
 
 
 class Place(NamedTuple):
@@ -103,7 +107,17 @@ class Evidence:
             service = trial.services[failure["service"]]
             if trial.outcome["answered"] and self._serves_anyway(trial, service):
                 continue
+            if self._awaits_joining(trial, service):
+                gap = {**_NOT_JOINED, "what": f"the {service['tunnel']} tunnel to the running nodes"}
+                trial.outcome["gaps"] = [*listed(trial.outcome, "gaps"), {**gap, "stack": trial.stack}]
+                continue
             yield Loss(service, self._locate(trial, service, failure["error"]))
+
+    def _awaits_joining(self, trial: Trial, service: Data) -> bool:
+        """Say whether the plugin itself refused a tunnel's packet, from a node that is not in its cluster yet."""
+        is_new = not self.members[trial.pair[0]]["host"].get("in_use")
+        refused = any(note.get("of_plugin") for note in self._seen(trial, service, "arrived"))
+        return bool(service["tunnel"]) and is_new and refused
 
     def _serves_anyway(self, trial: Trial, service: Data) -> bool:
         """Say whether the real traffic would pass, although our probe got no answer."""

@@ -51,10 +51,10 @@ def findings(judged: Verdicts, evidence: Evidence) -> Iterator[Finding]:
     for (kind, scope), symptoms in causes.items():
         where = scope.words + evidence.over(symptoms)
         if kind == _ROUTED:
-            message = f"The network drops packets with pod addresses {where}, and the plugin uses no tunnel."
+            message = f"The network drops packets with pod addresses {where}, and the plugin uses no tunnel there."
             fix = (
                 "Turn off the source and destination check, or port security, for the nodes' NICs, and allow the pod "
-                "subnets in the security group. Or let the plugin use a tunnel."
+                "subnets in the security group. Or let the plugin use a tunnel between all nodes."
             )
             yield finding("tunnel_broken", scope.hosts, message, fix)
         else:

@@ -11,9 +11,6 @@ import (
 	"kube_netprep/molecule/lab"
 )
 
-// killStride is how many steps lie between two kills. Writing one file takes several steps.
-const killStride = 5
-
 func TestKilledWhileChangingTheFirewall(t *testing.T) {
 	forBoth(t, func(t *testing.T, p product) {
 		h := lab.Node(t, withFirewalls)
@@ -38,7 +35,7 @@ func TestKilledWhileChangingTheFirewall(t *testing.T) {
 			from, killed lab.Args
 			steps        []string
 		}{{unmanaged, args, adding}, {args, unmanaged, removing}} {
-			for n := 1; n <= len(run.steps); n += killStride {
+			for n := 1; n <= len(run.steps); n++ {
 				// The record has kill tests of its own. The step after its last write shows what follows the firewall's.
 				if n > 1 && strings.Contains(run.steps[n-1], "state.json") && strings.Contains(run.steps[n-2], "state.json") {
 					continue

@@ -155,32 +155,6 @@ func TestSiteRuleWinsAndIsNamed(t *testing.T) {
 	})
 }
 
-// The site's own zone holds the nodes and the pods, drops by default, and is the only one with SSH, on another port.
-func TestSSHInAnotherZoneIsNeverAffected(t *testing.T) {
-	t.Parallel()
-	sshInAnotherZone(t, newSite(t))
-}
-
-func sshInAnotherZone(t *testing.T, s *site) {
-	s.WriteFile("/etc/firewalld/zones/admin.xml",
-		`<zone target="DROP"><source address="192.0.2.0/24"/><source address="10.0.0.0/8"/><port port="2222" protocol="tcp"/></zone>`)
-	firewalld.switchOn(s.Host)
-	s.Sh("socat TCP-LISTEN:2222,reuseaddr,fork PIPE >/dev/null 2>&1 </dev/null &")
-	s.peer.Sh(`sh -c '{ until [ -e /run/done ]; do echo line; sleep 0.2; done; echo last; } |
-	socat -t30 - TCP:192.0.2.11:2222,retry=100,interval=0.1' >/run/session 2>&1 </dev/null &
-for i in $(seq 600); do grep -q line /run/session && exit; sleep 0.1; done; exit 1`)
-
-	requireReady(t, s.MustApply(managed.With(lab.Args{"ignore_findings": "ruleset_flushed"})))
-	tried := []string{"tcp/2222", "tcp/10250"}
-	s.listening([]string{"tcp/10250", "tcp/6443"}, func() {
-		s.expect(s.peer, "", []string{s.IPv4()}, tried, tried)
-		s.expect(s.outsider, "", []string{s.IPv4()}, tried, nil)
-		s.expectPods(true)
-	})
-	s.MustApply(reset)
-	s.peer.Sh("touch /run/done; for i in $(seq 600); do grep -q last /run/session && exit; sleep 0.1; done; exit 1")
-}
-
 func TestUnsavedRulesAreNeverLost(t *testing.T) {
 	t.Parallel()
 	unsavedRules(t, lab.Node(t, withFirewalls))

@@ -155,8 +155,12 @@ type Pods struct {
 	Forward Opening
 	// AdmitsTunnel says that it also accepts its tunnel in the INPUT chain of that table.
 	AdmitsTunnel bool
-	// OwnRules are the patterns of the chains and tables in which it polices its own pods. They turn away a pod that it
-	// does not know, such as a test's, so what they do is no fault of the host.
+	// AdmitsPods says that, as it is usually set up, it accepts its pods' traffic first of all in that chain.
+	AdmitsPods bool
+	// CrossSubnet says that it uses its tunnel only to reach another subnet.
+	CrossSubnet bool
+	// OwnRules are the patterns of the chains, tables and comments of the rules by which it polices its cluster. They turn
+	// away a pod or a node that it does not know, such as a test's, so what they do is no fault of the host.
 	OwnRules []string
 	// Switched says that eBPF programs or a virtual switch carry packets between pods, and not the host's routing.
 	Switched bool

@@ -19,7 +19,7 @@ var felixOptional = []Optional{
 var (
 	calicoTunnelInterfaces = names("tunl* vxlan.calico vxlan-v6.calico wireguard.cali wg-v6.cali")
 	calicoInterfaces       = names("cali* tunl* vxlan.calico")
-	felixRules             = names("cali-* calico")
+	felixRules             = names("cali-* cali:* calico")
 	calicoPods             = Pods{Interface: "cali", SingleAddress: true, Forward: Appended, AdmitsTunnel: true, OwnRules: felixRules}
 )
 
@@ -48,7 +48,7 @@ var calico = []Component{
 		Kernel:  KernelMinimum{Version: node.Version{5, 10}, EnterpriseLinux: node.Version{8, 4}},
 		Modules: slices.Concat(felixModules, names("sch_ingress cls_bpf")), IPv6Modules: names("ip6t_rpfilter"), IPTables: allTables, Tools: names("ipset"),
 		Tunnel: VXLAN, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
-		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, Forward: Appended, AdmitsTunnel: true, OwnRules: felixRules, Switched: true},
+		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, Forward: Inserted, OwnRules: felixRules, Switched: true},
 	},
 }
 

@@ -15,7 +15,11 @@ var kubeRouter = []Component{{
 	Why:     "Puts pods on a bridge, announces them over BGP and enforces policy with iptables and ipsets.",
 	Modules: slices.Concat(names("bridge veth"), policyControllerModules, names("xt_MASQUERADE")), IPv6Modules: names("ip6t_REJECT"),
 	IPTables: usualTables, Tools: names("ipset"), Bridge: BridgeRequired, Flows: []Flow{betweenNodes(node.TCP, "179")}, OwnsRoutes: true,
-	Tunnel: IPIP, TunnelInterfaces: names("tun-*"), Pods: Pods{Interface: "kube-bridge", Bridged: true, Forward: Inserted, OwnRules: names("KUBE-ROUTER-* KUBE-POD-FW-* KUBE-NWPLCY-*")},
+	Tunnel: IPIP, TunnelInterfaces: names("tun-*"),
+	Pods: Pods{
+		Interface: "kube-bridge", Bridged: true, Forward: Inserted, AdmitsPods: true, CrossSubnet: true,
+		OwnRules: names("KUBE-ROUTER-* KUBE-POD-FW-* KUBE-NWPLCY-* kube-router-filter-*"),
+	},
 }}
 
 var kubeRouterAddOns = []Component{{

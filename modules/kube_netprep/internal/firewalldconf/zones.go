@@ -205,6 +205,13 @@ func (c Config) policies() []policy {
 	return all
 }
 
+// FiltersOutput reports whether a policy denies by default what the host sends.
+func (c Config) FiltersOutput() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.Policies)), func(p Element) bool {
+		return slices.Contains(p.values("ingress-zone", "name"), "HOST") && verdictOf(p) == node.FirewallDenies && !p.has("disable")
+	})
+}
+
 // verdictOf is zero for the targets default and CONTINUE.
 func verdictOf(zoneOrPolicy Element) node.FirewallVerdict {
 	switch zoneOrPolicy.get("target") {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 
@@ -89,6 +90,16 @@ func (r FilterRule) String() string {
 		return fmt.Sprintf("rule %d (%s) in %s", r.Position, about, r.Chain)
 	}
 	return fmt.Sprintf("the rule with handle %d (%s) in %s", r.Handle, about, r.Chain)
+}
+
+// IsOneOf reports whether a pattern matches the rule's chain, its table or its comment.
+func (r FilterRule) IsOneOf(patterns []string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		return slices.ContainsFunc([]string{r.Chain.Name, r.Chain.Table, r.Comment}, func(name string) bool {
+			matches, _ := path.Match(pattern, name)
+			return matches
+		})
+	})
 }
 
 // ListCommand prints the rule, or its chain where the program cannot print one rule.

@@ -36,6 +36,8 @@ type HostFirewall struct {
 	Unsaved, Unloaded []string
 	// Closing are those of Unloaded that could shut somebody out.
 	Closing []string
+	// UnsavedDenials are those of Unsaved that could stop the cluster's traffic now.
+	UnsavedDenials []string
 	// Silent says why the running daemon could not be asked for those two.
 	Silent string
 	// ClosedZones says that a zone in use drops or rejects ahead of late policies, as it does before release 2.0.

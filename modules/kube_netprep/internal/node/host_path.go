@@ -14,7 +14,7 @@ type HostPathTest struct {
 	// PluginAppends and PluginInserts say that the plugin will accept pod traffic in chain FORWARD of iptables' filter
 	// table, with a rule after or before all others.
 	PluginAppends, PluginInserts bool
-	// PluginRules are the patterns of the plugin's own chains and tables.
+	// PluginRules are the patterns of the plugin's own rules, for FilterRule.IsOneOf.
 	PluginRules []string
 	// FromNodes are the flows that other nodes must get through. No packet can try them here, so the rules are read.
 	FromNodes []Flow

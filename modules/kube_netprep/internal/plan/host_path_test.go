@@ -80,3 +80,21 @@ func TestALossBetweenPodsDoesNotBlockAPluginThatSwitchesThem(t *testing.T) {
 		}
 	}
 }
+
+func TestALossOnTheWayToTheNodeDoesNotBlockAPluginThatAcceptsItsPods(t *testing.T) {
+	for _, c := range []struct {
+		plugin, program string
+		blocks          bool
+	}{{"flannel", "iptables", true}, {"kube-router", "iptables", false}, {"kube-ovn", "iptables", false}, {"kube-router", "nft", true}} {
+		chain := node.FilterChain{Family: "ip", Table: "filter", Name: "INPUT", Program: c.program, Hook: node.Input}
+		findings := decide(t, withSubnets(args{"kube_network_plugin": c.plugin}), func(f *node.Facts) {
+			f.HostPath = node.HostPath{Tested: true, Losses: []node.Loss{{
+				Leg: node.PodToNode, From: netip.MustParseAddr("10.244.0.2"), To: netip.MustParseAddrPort("192.0.2.10:10250"),
+				Rule: &node.FilterRule{Chain: chain, Base: chain, Verdict: "drop"},
+			}}}
+		}).Findings
+		if assert.Len(t, findings, 1, c) {
+			assert.Equal(t, c.blocks, findings[0].Blocks, c)
+		}
+	}
+}

@@ -29,10 +29,16 @@ func Unproven(p *profile.Profile, facts *node.Facts, loss node.Loss) string {
 		return "kube_network_plugin names no known plugin, so neither the names of its interfaces nor the rules that it adds are known"
 	case facts.HostPath.PodLinkTaken:
 		return "the host still has an interface " + pods.Interface + ", so the test had to use another name"
+	case pods.AdmitsPods && loss.Leg != node.PodToPod && slices.ContainsFunc(Chains(loss), isIPTablesInput):
+		return p.Plugin.Name + " usually accepts its pods' traffic to the node ahead of the other rules of iptables"
 	case pods.Switched && loss.Leg == node.PodToPod:
 		return p.Plugin.Name + " carries much of the traffic between pods past the host's forwarding, though not what leaves the cluster"
 	}
 	return ""
+}
+
+func isIPTablesInput(chain node.FilterChain) bool {
+	return chain.OfIPTables() && chain.Table == "filter" && chain.Hook == node.Input
 }
 
 // Chains are the base chains that took the connection, or are likely to have.

@@ -36,3 +36,8 @@ func (p *Profile) portsOf(flow catalog.Flow) node.Ports {
 	}
 	return node.PortsIn(flow.Ports)
 }
+
+// KnowsPlugin reports whether the flows and tunnels include the plugin's.
+func (p *Profile) KnowsPlugin() bool {
+	return p.Plugin.Pods.Interface != "" || p.Plugin.Pods.OnHostNetwork || p.Options.Tunnels != nil
+}

@@ -29,7 +29,8 @@ func observeNeighbours(image bool, processes []node.Process, kernel node.Netfilt
 	neighbours := node.Neighbours{
 		Systemd: image || systemd.IsInit(root), RulesetFlush: nftservice.Observe(root), Guard: nodeports.Observe(root, kernel, !image),
 	}
-	for _, firewall := range []*node.HostFirewall{firewalld.Observe(root, process.Runs(processes, firewalld.Program)), ufw.Observe(root, kernel)} {
+	zones := firewalld.Observe(root, process.Runs(processes, firewalld.Program), process.Runs(processes, node.NetworkManagerName))
+	for _, firewall := range []*node.HostFirewall{zones, ufw.Observe(root, kernel)} {
 		if firewall != nil {
 			neighbours.Firewalls = append(neighbours.Firewalls, *firewall)
 		}

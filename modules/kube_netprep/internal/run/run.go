@@ -94,6 +94,9 @@ func recordOptions(request Request, onlyAdds bool) {
 		// Options that cannot be read are replaced.
 		earlier, _ := state.ReadOptions()
 		maps.Copy(args, earlier)
+		// These two leave nothing on the host, so a run that drops them must drop them for the command too.
+		delete(args, "ignore_findings")
+		delete(args, "cluster_nodes_partial")
 	}
 	for name, value := range request.Args {
 		if request.Options.Given[name] && !slices.Contains(node.OptionsOfOneRun, name) {

@@ -37,6 +37,20 @@ func (s setting) String() string {
 
 func (s setting) isOurs() bool { return strings.HasPrefix(s.object, string(firewalldconf.Ours)+"-") }
 
+// denies reports whether the setting can refuse a packet by itself.
+func (s setting) denies() bool {
+	switch s.key {
+	case "rule", "direct rule", "passthrough", "target":
+		return !strings.Contains(strings.ToLower(" "+s.value), " accept")
+	}
+	return false
+}
+
+// mayShutOut also counts what moves a packet into another zone, or ahead of the zones.
+func (s setting) mayShutOut() bool {
+	return s.denies() || slices.Contains([]string{"source", "interface", "target", "entry", "direct rule", "passthrough"}, s.key)
+}
+
 type settingSet map[setting]bool
 
 // add takes a setting as D-Bus gives it: a list, a switch or a single value.
@@ -120,7 +134,7 @@ func ask() (running, saved settingSet, defaultZone string, err error) {
 
 // compareWithDaemon notes how the running firewall differs from the saved one. It also replaces what NetworkManager's
 // profiles could assign with what they have assigned.
-func compareWithDaemon(firewall *node.HostFirewall, config *firewalldconf.Config) {
+func compareWithDaemon(firewall *node.HostFirewall, config *firewalldconf.Config, networkManagerRuns bool) {
 	running, saved, defaultZone, err := ask()
 	if err != nil {
 		firewall.Silent = err.Error()
@@ -145,17 +159,20 @@ func compareWithDaemon(firewall *node.HostFirewall, config *firewalldconf.Config
 		case keepsSome && (s.key == "interface" || s.kind == "ipset" || s.kind == "direct.xml"), putsItselfBack(s):
 		default:
 			firewall.Unsaved = append(firewall.Unsaved, s.String())
+			if s.denies() {
+				firewall.UnsavedDenials = append(firewall.UnsavedDenials, s.String())
+			}
 		}
 	}
 	config.Assigned = assigned
 	for _, s := range saved.without(running) {
 		// firewalld leaves an interface to NetworkManager where both name it.
-		if s.key == "interface" && slices.ContainsFunc(assigned, func(a firewalldconf.Assignment) bool { return a.Interface == s.value }) {
+		isAssigned := slices.ContainsFunc(assigned, func(a firewalldconf.Assignment) bool { return a.Interface == s.value })
+		if s.key == "interface" && isAssigned && networkManagerRuns {
 			continue
 		}
 		firewall.Unloaded = append(firewall.Unloaded, s.String())
-		if slices.Contains([]string{"source", "interface", "target", "entry", "direct rule", "passthrough"}, s.key) ||
-			s.key == "rule" && !strings.Contains(s.value, " accept") {
+		if s.mayShutOut() {
 			firewall.Closing = append(firewall.Closing, s.String())
 		}
 	}

@@ -30,7 +30,7 @@ const (
 )
 
 // Observe returns nil when firewalld is off and holds nothing of ours. It starts no program.
-func Observe(r hostfs.Root, running bool) *node.HostFirewall {
+func Observe(r hostfs.Root, running, networkManagerRuns bool) *node.HostFirewall {
 	firewall := &node.HostFirewall{Name: node.Firewalld, Running: running, Enabled: systemd.StartsAtBoot(r, "firewalld.service")}
 	files := ourFiles(r)
 	var paths []string
@@ -54,11 +54,12 @@ func Observe(r hostfs.Root, running bool) *node.HostFirewall {
 		return firewall
 	}
 	if running {
-		compareWithDaemon(firewall, &config)
+		compareWithDaemon(firewall, &config, networkManagerRuns)
 	}
 	firewall.Input, firewall.Forward = config.Rules()
 	firewall.Theirs = config.Theirs()
 	firewall.ClosedZones, firewall.StrictForward = config.ClosedZones(), config.StrictForward()
+	firewall.FiltersOutput = config.FiltersOutput()
 	firewall.NoPolicies = !r.Exists(defaults + "policies")
 	firewall.Objects = slices.Concat(slices.Sorted(maps.Keys(config.Policies)), slices.Sorted(maps.Keys(config.IPSets)))
 	firewall.ReloadFlushes = whyReloadFlushes(r, config)

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -96,6 +97,19 @@ func (n *podNetwork) configure(bridged bool) error {
 		}
 	}
 	return nil
+}
+
+// lostARoute reports whether one of the routes that configure added is gone.
+func (n *podNetwork) lostARoute() bool {
+	for _, s := range n.stacks {
+		for i, p := range n.pods {
+			routes, err := netlink.RouteList(p.hostLink, netlink.FAMILY_ALL)
+			if err == nil && !slices.ContainsFunc(routes, func(r netlink.Route) bool { return r.Dst.String() == single(s.pods[i]).String() }) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (s stack) configureHostLink(link netlink.Link, bridged bool) (err error) {

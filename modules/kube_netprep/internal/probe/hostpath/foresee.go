@@ -37,7 +37,7 @@ func Foresee(test node.HostPathTest, bases []node.FilterChain) (losses []node.Lo
 				packet.From, packet.To = netip.Prefix{}, netip.AddrPortFrom(netip.Addr{}, to.Port())
 			}
 			for _, rule := range rules.Foresee(bases, hook, packet) {
-				if !overridden(test, rule) && !ofPlugin(test, rule) {
+				if !overridden(test, rule) && !rule.IsOneOf(test.PluginRules) {
 					losses = append(losses, node.Loss{Leg: leg, From: first, To: to, Rule: &rule})
 				}
 			}
@@ -74,7 +74,7 @@ func ClosedFlows(test node.HostPathTest, bases []node.FilterChain) (closed []nod
 				packet.To = netip.AddrPortFrom(s.Node, uint16(flow.Ports[0].First))
 			}
 			for _, rule := range rules.Foresee(bases, node.Input, packet) {
-				if !ofPlugin(test, rule) {
+				if !rule.IsOneOf(test.PluginRules) {
 					closed = append(closed, node.ClosedFlow{Flow: flow, IPv6: s.Node.Is6(), Rule: rule})
 				}
 			}

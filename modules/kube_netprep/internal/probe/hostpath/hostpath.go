@@ -6,6 +6,7 @@
 package hostpath
 
 import (
+	"errors"
 	"net/netip"
 	"slices"
 	"time"
@@ -26,8 +27,21 @@ const (
 	lastPatience = 5 * time.Second
 )
 
+// errDisturbed keeps a loss that is the test's own from being blamed on the host's routes.
+var errDisturbed = errors.New("another program removed the routes to the test pods, as a network manager does that takes over new interfaces")
+
 // Run tests the network namespace of the process. An error says that the test could not be set up.
-func Run(test node.HostPathTest) (node.HostPath, error) {
+func Run(test node.HostPathTest) (found node.HostPath, err error) {
+	const attempts = 3
+	for range attempts {
+		if found, err = attempt(test); !errors.Is(err, errDisturbed) {
+			break
+		}
+	}
+	return found, err
+}
+
+func attempt(test node.HostPathTest) (node.HostPath, error) {
 	pods, err := attach(test, anyIndex)
 	defer pods.remove()
 	if err != nil {
@@ -38,7 +52,11 @@ func Run(test node.HostPathTest) (node.HostPath, error) {
 		return node.HostPath{}, err
 	}
 	found := node.HostPath{Tested: true, PodLinkTaken: pods.renamed}
-	for _, c := range pods.failures(connections) {
+	failed := pods.failures(connections)
+	if len(failed) > 0 && pods.lostARoute() {
+		return node.HostPath{}, errDisturbed
+	}
+	for _, c := range failed {
 		if loss, stays := allowForPlugin(test, c); stays {
 			found.Losses = append(found.Losses, loss)
 		}

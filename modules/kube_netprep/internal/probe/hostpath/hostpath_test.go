@@ -92,6 +92,12 @@ END`, "", appending, func(t *testing.T, found node.HostPath) {
 		sh(t, "nft add element inet wall trusted { 10.244.0.0/16 }")
 		passes(t, mustRun(t, appending))
 	})
+	felix := routed
+	felix.PluginRules = []string{"cali:*"}
+	for comment, isLeftOver := range map[string]bool{"cali:Ab-9_x": true, "site": false} {
+		under("a rule with the comment "+comment, "iptables -A FORWARD -i cali+ -m comment --comment "+comment+" -j DROP", "", felix,
+			func(t *testing.T, found node.HostPath) { assert.Equal(t, isLeftOver, onlyLoss(t, found).Doubt != "") })
+	}
 	under("neighbour discovery", "ip6tables -A INPUT -p ipv6-icmp -j DROP", "", routed, func(t *testing.T, found node.HostPath) {
 		require.Len(t, found.Losses, 4)
 		for _, loss := range found.Losses {
@@ -119,6 +125,16 @@ END`, "", appending, func(t *testing.T, found node.HostPath) {
 			assert.Equal(t, node.HostPath{Tested: true, PodLinkTaken: true}, found)
 		})
 
+	t.Run("another program removes the test's routes", func(t *testing.T) {
+		// The rule makes the test wait, so that the other program is always in time.
+		sh(t, "iptables-legacy -A FORWARD -j DROP")
+		defer sh(t, "iptables-legacy -F")
+		pid := sh(t, "while :; do ip route flush root 10.244.0.0/16; sleep 0.05; done >/dev/null 2>&1 </dev/null & echo $!")
+		_, err := Run(routed)
+		assert.ErrorIs(t, err, errDisturbed)
+		sh(t, "kill "+pid)
+		assert.NotEmpty(t, mustRun(t, routed).Losses)
+	})
 	t.Run("another program has the port", func(t *testing.T) {
 		serve(t, netip.MustParseAddrPort("[::]:6443"))
 		passes(t, mustRun(t, routed))

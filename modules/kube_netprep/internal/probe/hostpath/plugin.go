@@ -3,7 +3,6 @@ package hostpath
 import (
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/ruleset"
@@ -22,19 +21,10 @@ func overridden(test node.HostPathTest, rule node.FilterRule) bool {
 	return openedByPlugins(rule.Base) && (test.PluginInserts || test.PluginAppends && rule.IsPolicy())
 }
 
-// ofPlugin reports whether the rule is in one of the plugin's own chains or tables.
-func ofPlugin(test node.HostPathTest, rule node.FilterRule) bool {
-	return slices.ContainsFunc(test.PluginRules, func(pattern string) bool {
-		chain, _ := path.Match(pattern, rule.Chain.Name)
-		table, _ := path.Match(pattern, rule.Chain.Table)
-		return chain || table
-	})
-}
-
 // allowForPlugin returns the loss as it will be once the plugin has added its rules, and whether there will be one.
 func allowForPlugin(test node.HostPathTest, failed *connection) (node.Loss, bool) {
 	loss := failed.loss
-	if loss.Rule != nil && ofPlugin(test, *loss.Rule) {
+	if loss.Rule != nil && loss.Rule.IsOneOf(test.PluginRules) {
 		loss.Doubt = "the rule is left from an earlier run of the plugin, which admits only the pods that it made itself"
 		return loss, true
 	}

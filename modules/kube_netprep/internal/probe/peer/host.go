@@ -18,7 +18,7 @@ var tunnelOffloads = []string{
 
 // describe says who the host is. The responder adds what it can offer.
 func describe(in Input) (Host, error) {
-	host := Host{Tunnels: in.Tunnels, Gaps: in.Gaps, Pods: in.Pods}
+	host := Host{Tunnels: in.Tunnels, Gaps: in.Gaps, InUse: in.InUse, Pods: in.Pods}
 	host.Hostname, _ = os.Hostname() // A name that cannot be read is not compared.
 	if !in.InContainer {
 		uuid, _ := os.ReadFile("/sys/class/dmi/id/product_uuid") // Many boards and some VMs have none.

@@ -4,19 +4,22 @@ import (
 	"net/netip"
 	"slices"
 
+	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/profile"
 )
 
-// InputOf says what is to be tested on a host with this profile.
-func InputOf(p *profile.Profile, facts *node.Facts) Input {
+// InputOf says what is to be tested on a host with this profile. With crossSubnet, the inventory limits the plugin's
+// tunnel to other subnets.
+func InputOf(p *profile.Profile, facts *node.Facts, crossSubnet bool) Input {
 	opts, pods := p.Options, p.Plugin.Pods
 	balancesByIPVS := p.Mode == node.IPVS || p.Mode == node.NoProxy && len(p.IPVSUsers()) > 0
 	in := Input{
 		Addresses: opts.NodeAddresses, Flows: p.Flows, Tunnels: p.Tunnels,
 		NodePorts: opts.NodePorts, NodePortsForwarded: !balancesByIPVS,
 		InUse: p.InUse, InContainer: facts.System.Container != "" || facts.System.GuestNetwork,
-		Pods: Pods{RunsPods: !p.EtcdOnly, KnowsPlugin: pods.Interface != "" || pods.OnHostNetwork || len(p.Tunnels) > 0},
+		PluginRules: pods.OwnRules, CrossSubnet: len(p.Tunnels) > 0 && (crossSubnet || pods.CrossSubnet),
+		Pods: Pods{RunsPods: !p.EtcdOnly, KnowsPlugin: p.KnowsPlugin()},
 	}
 	for _, t := range p.Tunnels {
 		// A kernel without module support can load nothing, so trying is harmless.
@@ -45,7 +48,7 @@ func InputOf(p *profile.Profile, facts *node.Facts) Input {
 		cannotTest(podsTest, "the pods will get their addresses from the hosts' own network", "Ask the network's owner whether it allows that.")
 	default:
 		for _, address := range opts.NodeAddresses {
-			if slices.ContainsFunc(p.Tunnels, func(t node.Tunnel) bool { return serves(t, address) }) {
+			if slices.ContainsFunc(p.Tunnels, func(t node.Tunnel) bool { return serves(t, address) && (!in.CrossSubnet || encrypts(t)) }) {
 				continue
 			}
 			at := slices.IndexFunc(opts.PodSubnets, func(subnet netip.Prefix) bool { return subnet.Addr().Is4() == address.Is4() })
@@ -63,3 +66,6 @@ func InputOf(p *profile.Profile, facts *node.Facts) Input {
 func serves(t node.Tunnel, address netip.Addr) bool {
 	return t.Protocol != node.IPInIP || address.Is4()
 }
+
+// encrypts reports whether the tunnel is one that a plugin uses between all nodes, whatever their subnets.
+func encrypts(t node.Tunnel) bool { return t.Kind == catalog.WireGuard || t.Kind == catalog.IPsec }

@@ -14,7 +14,7 @@ import (
 func TestAnIPStackWithoutANodeAddressIsAGap(t *testing.T) {
 	untested := func(addresses ...string) []string {
 		dual := &profile.Profile{Options: node.Options{IPv4: true, IPv6: true, NodeAddresses: lists.Map(addresses, netip.MustParseAddr)}}
-		gaps := lists.Where(InputOf(dual, &node.Facts{}).Gaps, func(gap Gap) bool { return gap.Stack != "" })
+		gaps := lists.Where(InputOf(dual, &node.Facts{}, false).Gaps, func(gap Gap) bool { return gap.Stack != "" })
 		return lists.Map(gaps, func(gap Gap) string { return gap.Stack })
 	}
 	assert.Empty(t, untested("192.0.2.1", "2001:db8::1"))

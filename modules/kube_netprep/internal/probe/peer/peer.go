@@ -20,10 +20,14 @@ type Input struct {
 	Tunnels   []node.Tunnel
 	// RoutedPods are the pod subnets, when the plugin sends their addresses over the network without a tunnel.
 	RoutedPods []netip.Prefix
-	NodePorts  node.Ports
+	// CrossSubnet says that it does so only within a subnet, and uses its tunnel to cross a router.
+	CrossSubnet bool
+	NodePorts   node.Ports
 	// NodePortsForwarded says that kube-proxy translates them before the host's input rules can see them.
 	NodePortsForwarded bool
 	InUse, InContainer bool
+	// PluginRules are the patterns of the plugin's own firewall rules.
+	PluginRules []string
 	Pods
 	// Loaded holds the kinds of tunnel whose kernel module is loaded or built in.
 	Loaded []string
@@ -56,6 +60,7 @@ type Host struct {
 	Stacks    []Stack       `json:"stacks"`
 	Tunnels   []node.Tunnel `json:"tunnels"`
 	Gaps      []Gap         `json:"gaps"`
+	InUse     bool          `json:"in_use"`
 	Pods
 	// Process is the responder's ID and start time, by which the later visits find its program.
 	Process [2]uint64 `json:"process"`

@@ -86,7 +86,9 @@ func (p *probe) sendPodAddresses() {
 	subnet, _ := p.podSubnet()
 	cannot := func(why, fix string) { p.outcome.Gaps = append(p.outcome.Gaps, p.gap(podsTest, why, fix)) }
 	if hop, err := nextHop(p.target.Address); err != nil || hop != p.target.Address {
-		cannot("a router lies between the hosts, and it has no routes to pods yet", "See that the routers learn the pod routes, or use a tunnel.")
+		if !p.CrossSubnet {
+			cannot("a router lies between the hosts, and it has no routes to pods yet", "See that the routers learn the pod routes, or use a tunnel.")
+		}
 		return
 	}
 	// This protocol number stands for packets that bring their own IP header.

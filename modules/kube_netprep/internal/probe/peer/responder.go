@@ -182,5 +182,5 @@ func (r *responder) close() witness.Testimony {
 	for _, s := range r.stacks {
 		s.close()
 	}
-	return r.witness.Close()
+	return r.witness.Close(r.PluginRules)
 }

@@ -42,6 +42,8 @@ type Visit struct {
 	// Timeout is how long a probe waits, and Lifetime how long the responder lives at most. Both are in seconds.
 	Timeout  float64 `json:"timeout,omitempty"`
 	Lifetime float64 `json:"lifetime,omitempty"`
+	// CrossSubnet is for InputOf. No option says it, since it changes nothing that a host needs.
+	CrossSubnet bool `json:"cross_subnet,omitempty"`
 
 	Order Order `json:"order"`
 
@@ -66,7 +68,7 @@ type launch struct {
 }
 
 // Respond does what the value of Key asks. Only the first visit needs the input.
-func Respond(value any, input func() (Input, error)) Result {
+func Respond(value any, input func(crossSubnet bool) (Input, error)) Result {
 	var visit Visit
 	text, _ := value.(string)
 	err := json.Unmarshal([]byte(text), &visit)
@@ -87,14 +89,14 @@ func Respond(value any, input func() (Input, error)) Result {
 	return result
 }
 
-func start(visit Visit, input func() (Input, error)) (result Result, err error) {
+func start(visit Visit, input func(crossSubnet bool) (Input, error)) (result Result, err error) {
 	if len(visit.Secret) < 16 || visit.Timeout <= 0 || visit.Lifetime <= 0 {
 		return result, errors.New("a responder needs a secret, a timeout and a lifetime")
 	}
 	// An earlier responder holds the ports, and would make the node look as if it were in use.
 	dismissEarlier()
 	l := launch{Visit: visit}
-	if l.Input, err = input(); err != nil {
+	if l.Input, err = input(visit.CrossSubnet); err != nil {
 		return result, err
 	}
 	if l.Host, err = describe(l.Input); err != nil {

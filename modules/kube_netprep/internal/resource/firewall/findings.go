@@ -45,12 +45,44 @@ func (in Input) advise(firewall node.HostFirewall, managed bool) []node.Finding 
 		return []node.Finding{couldNotTell(name, traffic(needed)+": "+reason,
 			"give cluster_nodes and kube_pods_subnet if you have not, and run the connectivity playbook to try it with real packets.")}
 	case len(firewall.Unloaded) > 0:
-		return []node.Finding{couldNotTell(name, "the cluster's traffic now: it has saved but not loaded "+aFew(firewall.Unloaded), "firewall-cmd --reload")}
+		return []node.Finding{couldNotTell(name, "the cluster's traffic now: it has saved but not loaded "+aFew(firewall.Unloaded),
+			beforeAReload(firewall)+"run: firewall-cmd --reload")}
+	case len(firewall.UnsavedDenials) > 0:
+		return []node.Finding{couldNotTell(name, "the cluster's traffic now: it has loaded but not saved "+aFew(firewall.UnsavedDenials),
+			"run the connectivity playbook to try it with real packets.")}
 	case firewall.FiltersOutput:
 		return []node.Finding{couldNotTell(name, "what this host sends to the cluster: it denies outgoing traffic by default",
 			"allow outgoing traffic to the nodes, the pods and the Services, and run the connectivity playbook to try it with real packets.")}
 	}
 	return nil
+}
+
+// aboutUnknownPlugin is a warning with managed, since the operator then expects every port to be open.
+func (in Input) aboutUnknownPlugin(firewall node.HostFirewall, managed bool, others []node.Finding) []node.Finding {
+	if !in.Cluster.PluginUnknown || len(others) > 0 && !managed || !in.Cluster.mayBlockAnyPlugin(firewall) {
+		return nil
+	}
+	doubt := couldNotTell(firewall.Name, "the network plugin's tunnel and ports: the plugin is not known",
+		"set kube_network_plugin, or set network_tunnels and open the plugin's other ports yourself.")
+	if managed {
+		doubt = doubt.As(node.Warning)
+	}
+	return []node.Finding{doubt}
+}
+
+// beforeAReload begins a fix that ends in a reload of firewalld, if that reload could shut someone out.
+func beforeAReload(firewall node.HostFirewall) string {
+	var effects []string
+	if len(firewall.Unsaved) > 0 {
+		effects = append(effects, "discards "+aFew(firewall.Unsaved))
+	}
+	if len(firewall.Closing) > 0 {
+		effects = append(effects, "loads "+aFew(firewall.Closing))
+	}
+	if effects == nil {
+		return ""
+	}
+	return "a reload " + strings.Join(effects, ", and ") + ", so first make sure that this shuts nobody out, SSH above all; then "
 }
 
 func couldNotTell(firewall, what, fix string) node.Finding {
@@ -148,7 +180,7 @@ func (in Input) fix(firewall node.HostFirewall, closed []verdict, managed bool) 
 	if len(in.Cluster.AllFlows) > len(in.Cluster.Flows) {
 		text = "node_roles is not set, so this opens the ports of every role; " + text
 	}
-	return text + script
+	return beforeAReload(firewall) + text + script
 }
 
 var placeholder = regexp.MustCompile(`<(\w+)>`)

@@ -41,7 +41,8 @@ func clusterOf(needs *profile.Profile, network node.Network) Cluster {
 		Addresses: opts.NodeAddresses, Network: network,
 		TunnelLinks: needs.Plugin.TunnelInterfaces, Tunnelled: len(needs.Tunnels) > 0, Mode: needs.Mode,
 		PluginAppends: pods.Forward == catalog.Appended, PluginInserts: pods.Forward == catalog.Inserted,
-		PluginBypasses: needs.Plugin.Dataplane == "ebpf" || pods.OnHostNetwork,
+		PluginBypasses: needs.Plugin.Dataplane == "ebpf" || pods.OnHostNetwork, PluginAdmitsPods: pods.AdmitsPods,
+		PluginUnknown: !needs.EtcdOnly && !needs.KnowsPlugin(), PodsOnHostNetwork: pods.OnHostNetwork,
 	}
 	if len(opts.Roles) == 0 {
 		c.AllFlows = needs.FlowsFor([]node.Role{node.ControlPlane, node.Etcd, node.Worker})

@@ -4,6 +4,7 @@ package firewall
 
 import (
 	"net/netip"
+	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
@@ -35,6 +36,12 @@ type Cluster struct {
 	PluginAdmits []node.Flow
 	// PluginBypasses says that it may forward pod traffic past netfilter.
 	PluginBypasses bool
+	// PluginAdmitsPods says that it usually accepts its pods' traffic to the host ahead of ufw's rules.
+	PluginAdmitsPods bool
+	// PluginUnknown says that nobody named the plugin or its tunnels, so Flows lacks its ports.
+	PluginUnknown bool
+	// PodsOnHostNetwork says that Pods may rightly overlap the nodes' own network.
+	PodsOnHostNetwork bool
 }
 
 // stacks lists the IP stacks that are on. IPv6 is true.
@@ -47,6 +54,24 @@ func (c Cluster) stacks() []bool {
 		stacks = append(stacks, true)
 	}
 	return stacks
+}
+
+// podsAmongNodes returns a pod subnet that overlaps the network of the nodes, and that network. Both are zero when none does.
+func (c Cluster) podsAmongNodes() (pods, shared netip.Prefix) {
+	networks := slices.Clone(c.Nodes)
+	for _, link := range c.Network.Links {
+		for _, address := range link.Addresses {
+			if slices.Contains(c.Addresses, address.Addr()) {
+				networks = append(networks, address.Masked())
+			}
+		}
+	}
+	for _, pods := range c.Pods {
+		if i := slices.IndexFunc(networks, pods.Overlaps); i >= 0 && !c.PodsOnHostNetwork {
+			return pods, networks[i]
+		}
+	}
+	return pods, shared
 }
 
 func ofStack(prefixes []netip.Prefix, ipv6 bool) []netip.Prefix {

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
@@ -97,6 +98,10 @@ func (c Cluster) fromNodes(flow node.Flow, ipv6 bool) path {
 func (c Cluster) hostPaths(flow node.Flow, ipv6 bool) []path {
 	p := c.fromNodes(flow, ipv6)
 	p.what, p.packet.protocol, p.ports = flow.String()+" from the nodes", flow.Protocol, flow.Ports
+	if slices.Equal(flow.NeededBy, []string{catalog.Etcd.Name}) && len(p.senders) > 1 {
+		// A site may keep etcd to its control plane, and which nodes that is, is not known here.
+		p.senders = []node.Networks{slices.Concat(p.senders...)}
+	}
 	if flow.From == node.FromNodes {
 		return []path{p}
 	}
@@ -134,12 +139,12 @@ func (c Cluster) podPaths(flow node.Flow, ipv6 bool, firewall string) []path {
 	if subnets := ofStack(c.Pods, ipv6); len(subnets) > 0 {
 		pods, somePod = []node.Networks{node.Merge(subnets...)}, subnets[0].Addr().Next().Next()
 	}
+	ofUFW := firewall == node.UFW
 	paths := []path{{
 		flow: flow, what: "traffic from pods to this host", senders: pods, ports: c.PodPorts, tested: true,
-		packet: packet{protocol: node.TCP, in: c.PodLinks, destination: nodes.packet.destination},
+		packet: packet{protocol: node.TCP, in: c.PodLinks, destination: nodes.packet.destination}, doubtful: ofUFW && c.PluginAdmitsPods,
 	}}
 
-	ofUFW := firewall == node.UFW
 	forward := func(in, out []string, tested bool) path {
 		return path{
 			flow: flow, what: "traffic between pods", forwarded: true, senders: pods, ports: anyPodPort,
@@ -178,6 +183,13 @@ func (c Cluster) judge(firewall node.HostFirewall, managed bool) []verdict {
 		}
 	}
 	return verdicts
+}
+
+// mayBlockAnyPlugin reports whether the firewall keeps some port from the nodes that an unknown plugin could use.
+func (c Cluster) mayBlockAnyPlugin(firewall node.HostFirewall) bool {
+	tunnels := node.Flow{Protocol: node.UDP, Ports: node.Ports{{First: 1024, Last: 65535}}, From: node.FromNodes}
+	input := newChain(firewall.Input, false, false)
+	return slices.ContainsFunc(c.stacksOf(tunnels), func(ipv6 bool) bool { return input.judge(c.hostPaths(tunnels, ipv6)[0]).denial != nil })
 }
 
 func (c chain) judge(p path) verdict {

@@ -70,7 +70,9 @@ func Plan(in Input) resource.Plan {
 				"run with remove_stale: true once nothing depends on them."))
 		}
 		if isOn && !in.Reset && !isStuck {
-			plan.Findings = append(plan.Findings, in.advise(withoutOurs(firewall, steps, managed), managed)...)
+			after := withoutOurs(firewall, steps, managed)
+			advice := in.advise(after, managed)
+			plan.Findings = slices.Concat(plan.Findings, advice, in.aboutUnknownPlugin(after, managed, advice))
 		}
 	}
 	if anyIsStuck || slices.ContainsFunc(in.Firewalls, func(f node.HostFirewall) bool { return f.Denied }) {
@@ -91,6 +93,10 @@ func withoutOurs(firewall node.HostFirewall, steps []step.Step, managed bool) no
 	}
 	var strip func(rules []node.FirewallRule) []node.FirewallRule
 	strip = func(rules []node.FirewallRule) []node.FirewallRule {
+		// Where ours are all in place, a rule that the operator added after them comes too late.
+		if len(steps) == 0 {
+			rules = withSlotAfterOurs(rules)
+		}
 		return lists.Map(lists.Where(rules, func(r node.FirewallRule) bool { return !r.Ours }), func(r node.FirewallRule) node.FirewallRule {
 			r.Rules = strip(r.Rules)
 			return r
@@ -101,6 +107,15 @@ func withoutOurs(firewall node.HostFirewall, steps []step.Step, managed bool) no
 		firewall.Unloaded = nil
 	}
 	return firewall
+}
+
+func withSlotAfterOurs(rules []node.FirewallRule) []node.FirewallRule {
+	for i, rule := range slices.Backward(rules) {
+		if rule.Ours {
+			return slices.Concat(rules[:i+1], []node.FirewallRule{{Verdict: node.FirewallSlot}}, rules[i+1:])
+		}
+	}
+	return rules
 }
 
 // wanted returns the openings that the firewall is to have, and those of them that only a node in use keeps.
@@ -153,7 +168,10 @@ func (in Input) obstacle(firewall node.HostFirewall, managed bool, steps []step.
 			return failed(name+" did not take the change, and its previous files were put back: "+failure.Reason+".", checkCommand(firewall))
 		}
 	}
-	switch {
+	switch pods, shared := in.Cluster.podsAmongNodes(); {
+	case managed && pods.IsValid():
+		return failed(fmt.Sprintf("kube_pods_subnet %s overlaps the nodes' own %s, so trusting the pods would open every port of this host to other machines.", pods, shared),
+			"set kube_pods_subnet to a range outside the nodes' networks.")
 	case managed && len(in.Cluster.Nodes) == 0:
 		return failed("manage_firewall has no node to admit, since cluster_nodes is empty and no earlier run gave any.", "give cluster_nodes.")
 	case len(steps) == 0:

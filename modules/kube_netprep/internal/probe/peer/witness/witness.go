@@ -40,6 +40,8 @@ type Event struct {
 	// Command lists the rule, and Hook is where it is.
 	Command string    `json:"command,omitempty"`
 	Hook    node.Hook `json:"hook,omitempty"`
+	// OfPlugin says that the rule is one of the network plugin's own.
+	OfPlugin bool `json:"of_plugin,omitempty"`
 }
 
 // Note is an event, and the hosts at the other end of the probes to which it happened.
@@ -143,13 +145,15 @@ func choose(isAnswer bool, answer, question Step) Step {
 	return question
 }
 
-// Close stops watching, and returns what was seen.
-func (w *Witness) Close() Testimony {
+// Close stops watching, and returns what was seen. pluginRules are the patterns of the network plugin's own rules.
+func (w *Witness) Close(pluginRules []string) Testimony {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	w.isClosed = true
 	for _, drop := range w.tracer.Drops() {
-		w.note(drop.Packet, Event{Rule: drop.Rule.String(), Command: drop.Rule.ListCommand(), Hook: drop.Rule.Base.Hook})
+		w.note(drop.Packet, Event{
+			Rule: drop.Rule.String(), Command: drop.Rule.ListCommand(), Hook: drop.Rule.Base.Hook, OfPlugin: drop.Rule.IsOneOf(pluginRules),
+		})
 	}
 	testimony := Testimony{Watched: w.tap != nil && w.count < maxNotes}
 	for event, peers := range w.peers {
