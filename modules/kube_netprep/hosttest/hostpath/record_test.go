@@ -101,6 +101,18 @@ func TestThePluginsOwnRulesAreNoFaultOfTheHost(t *testing.T) {
 	}
 }
 
+func TestThePluginsOwnLegacyChainsDoNotBlock(t *testing.T) {
+	h := newHost(t)
+	h.MustApply(calico)
+	h.Sh("iptables-legacy -N site-INPUT; iptables-legacy -A INPUT -j site-INPUT; iptables-legacy -A site-INPUT -i cali+ -j REJECT")
+	assert.False(t, h.MustApply(calico).Ready)
+
+	h.Sh("iptables-legacy -E site-INPUT cali-INPUT")
+	left := h.MustApply(calico)
+	assert.True(t, left.Ready, left.Findings)
+	assert.Contains(t, left.Raw, "chains from an earlier run of calico")
+}
+
 func TestAnEtcdHostIsInUseWhileEtcdRuns(t *testing.T) {
 	h := newHost(t)
 	etcdOnly := lab.Args{"kube_version": "1.33.0", "node_roles": []string{"etcd"}, "state": "absent"}

@@ -29,12 +29,20 @@ func Unproven(p *profile.Profile, facts *node.Facts, loss node.Loss) string {
 		return "kube_network_plugin names no known plugin, so neither the names of its interfaces nor the rules that it adds are known"
 	case facts.HostPath.PodLinkTaken:
 		return "the host still has an interface " + pods.Interface + ", so the test had to use another name"
+	case loss.Rule == nil && slices.ContainsFunc(facts.Netfilter.Objects, func(o node.Object) bool { return isLeftOver(o, pods, loss) }):
+		return "the host still has chains from an earlier run of " + p.Plugin.Name + ", which admit only the pods that it made itself"
 	case pods.AdmitsPods && loss.Leg != node.PodToPod && slices.ContainsFunc(Chains(loss), isIPTablesInput):
 		return p.Plugin.Name + " usually accepts its pods' traffic to the node ahead of the other rules of iptables"
 	case pods.Switched && loss.Leg == node.PodToPod:
 		return p.Plugin.Name + " carries much of the traffic between pods past the host's forwarding, though not what leaves the cluster"
 	}
 	return ""
+}
+
+// isLeftOver reports whether the object is one of the plugin's chains, in a table that may have taken the connection.
+func isLeftOver(o node.Object, pods catalog.Pods, loss node.Loss) bool {
+	ofPlugin := o.Kind == node.KindChain && node.FilterRule{Chain: node.FilterChain{Name: o.Name}}.IsOneOf(pods.OwnRules)
+	return ofPlugin && slices.ContainsFunc(loss.Suspects, func(c node.FilterChain) bool { return c.Family == o.Family && c.Table == o.Table })
 }
 
 func isIPTablesInput(chain node.FilterChain) bool {
