@@ -136,7 +136,10 @@ func (p tracee) describe(number uint64, args [6]uint64) string {
 	return ""
 }
 
-var questions = []uint16{unix.RTM_GETLINK, unix.RTM_GETROUTE, unix.NFNL_SUBSYS_NFTABLES<<8 | unix.NFT_MSG_GETGEN}
+var questions = []uint16{
+	unix.RTM_GETLINK, unix.RTM_GETROUTE,
+	unix.NFNL_SUBSYS_NFTABLES<<8 | unix.NFT_MSG_GETGEN, unix.NFNL_SUBSYS_NFTABLES<<8 | unix.NFT_MSG_GETRULE,
+}
 
 // netlinkChange takes every message for a change, but a dump and the questions.
 func (p tracee) netlinkChange(message uint64) string {

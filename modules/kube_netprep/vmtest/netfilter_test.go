@@ -3,6 +3,8 @@
 package vmtest
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,6 +22,10 @@ func netfilterProbe(t *testing.T, h *lab.Host, args lab.Args) {
 	result := h.Apply(args.With(lab.Args{"verify": "always"}))
 	// The request for an unknown kind of link shows that the spy hears requests.
 	asked := h.Sh("! ip link add type unheard; sysctl -q kernel.modprobe=/sbin/modprobe; cat /run/asked")
+	if slices.Contains(loadedModules(h), "br_netfilter") {
+		// The first rule with physdev asks for it, even when the plan has loaded it.
+		asked = strings.TrimPrefix(asked, "-q -- br_netfilter\n")
+	}
 	assert.True(t, result.Verified, "%v: %s", args, result.Msg)
 	assert.Equal(t, "-q -- rtnl-link-unheard", asked, "%v", args)
 }

@@ -40,13 +40,14 @@ func TestKilledWhileChangingTheFirewall(t *testing.T) {
 				if n > 1 && strings.Contains(run.steps[n-1], "state.json") && strings.Contains(run.steps[n-2], "state.json") {
 					continue
 				}
-				for _, next := range []struct {
+				t.Logf("killing before step %d of %d: %s", n, len(run.steps), run.steps[n-1])
+				for i, next := range []struct {
 					args lab.Args
 					want string
 				}{{reset, before}, {args, converged}} {
 					h.MustApply(run.from)
 					lab.KillAtStep(t, h.ModuleCommand(run.killed), n)
-					if p.name == firewalld.name {
+					if p.name == firewalld.name && i == 0 {
 						h.Sh("firewall-offline-cmd --check-config")
 					}
 					h.MustApply(next.args)

@@ -85,6 +85,7 @@ func readingAgrees(t *testing.T, p product, s *site) {
 	}
 	tried := []string{"tcp/10250", "tcp/6443", "tcp/2379", "tcp/2380", "udp/4789"}
 	seen := map[bool]bool{}
+	hasOldPolicies := p.name == firewalld.name && s.Sh("firewall-cmd --version") < "2"
 	for seed := range randomRounds {
 		rules := dice{rand.New(rand.NewPCG(7, uint64(seed)))}.ufwRules()
 		if p.name == firewalld.name {
@@ -97,6 +98,10 @@ func readingAgrees(t *testing.T, p product, s *site) {
 			got := reached(s.peer, "", s.IPv4(), tried, time.Second)
 			for flow, needed := range flows {
 				blocked := strings.Contains(message, flow)
+				// Whether an old firewalld's policy knows the interface eth+ depends on its patches.
+				if !blocked && hasOldPolicies && strings.Contains(rules, "eth+") {
+					continue
+				}
 				passes := func() bool {
 					return !slices.ContainsFunc(needed, func(n string) bool { return !slices.Contains(got, n) })
 				}

@@ -12,7 +12,7 @@ import (
 // sshDuring keeps a real SSH session from the peer busy while a test runs, and logs in again and again beside it.
 func (s *site) sshDuring(port int, test func()) {
 	key := s.peer.Sh("ssh-keygen -q -t ed25519 -N '' -f /run/key; cat /run/key.pub")
-	s.Sh(fmt.Sprintf("echo %s >>/etc/ssh/authorized_keys; /usr/sbin/sshd -p %d </dev/null >/dev/null 2>&1\n", lab.Quote(key), port) +
+	s.Sh(fmt.Sprintf("echo %s >/etc/ssh/peer; /usr/sbin/sshd -f /dev/null -o AuthorizedKeysFile=/etc/ssh/peer -p %d </dev/null\n", lab.Quote(key), port) +
 		lab.Until(fmt.Sprintf("ss -Hltn sport %d | grep -q .", port)))
 	s.peer.WriteFile("/tmp/users", fmt.Sprintf(`#!/bin/sh
 login() { ssh -p %d -i /run/key -o StrictHostKeyChecking=no -o LogLevel=ERROR -o ConnectTimeout=60 root@%s "$@" || echo failed; }

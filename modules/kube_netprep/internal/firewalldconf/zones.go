@@ -155,8 +155,9 @@ func (c Config) forwarding(in, out binding) []node.FirewallRule {
 func (c Config) between(in binding, out string, policies []policy, own []node.FirewallRule) []node.FirewallRule {
 	var early, late []node.FirewallRule
 	for _, p := range policies {
-		switch rule := (node.FirewallRule{Rules: p.rules, Ours: p.ours}); {
-		case !p.joins(in.zone, out):
+		rule, applies := c.meeting(p, in)
+		switch {
+		case !applies || !p.leadsTo(out):
 		case p.priority < 0:
 			early = append(early, rule)
 		default:
@@ -179,25 +180,53 @@ type policy struct {
 	ingress, egress []string
 	rules           []node.FirewallRule
 	ours            bool
+	// ways are the bindings of its ingress zones.
+	ways []binding
 }
 
-// joins knows that ANY stands for every zone, but not for the host.
-func (p policy) joins(in, out string) bool {
-	return (slices.Contains(p.ingress, in) || slices.Contains(p.ingress, "ANY")) &&
-		(slices.Contains(p.egress, out) || slices.Contains(p.egress, "ANY") && out != "HOST")
+// leadsTo knows that ANY stands for every zone, but not for the host.
+func (p policy) leadsTo(out string) bool {
+	return slices.Contains(p.egress, out) || slices.Contains(p.egress, "ANY") && out != "HOST"
+}
+
+// meeting returns the policy as traffic meets it that has entered a zone. Before release 2.0 a policy goes by the
+// sources and interfaces of its zones, even where another zone has won the packet.
+func (c Config) meeting(p policy, in binding) (rule node.FirewallRule, applies bool) {
+	rule = node.FirewallRule{Rules: p.rules, Ours: p.ours}
+	switch {
+	case slices.Contains(p.ingress, "ANY"):
+		return rule, true
+	case c.Major >= 2:
+		return rule, slices.Contains(p.ingress, in.zone)
+	}
+	rule.Rules = nil
+	for _, b := range p.ways {
+		// Some of those releases miss an interface that ends in +, and one that is in the default zone without being named.
+		unsure := b.unsure || b.isDefault() || slices.ContainsFunc(b.interfaces, func(name string) bool { return strings.HasSuffix(name, "+") })
+		if !b.isDefault() || in.isDefault() {
+			rule.Rules = append(rule.Rules, node.FirewallRule{Sources: b.addresses, In: b.interfaces, Unsure: unsure, Rules: p.rules})
+		}
+	}
+	return rule, true
 }
 
 // policies are in the order of their priorities, with a slot where ours are or would be.
 func (c Config) policies() []policy {
-	all := []policy{{priorityOf(c.ClosedZones()), []string{"ANY"}, []string{"ANY", "HOST"}, []node.FirewallRule{{Verdict: node.FirewallSlot}}, false}}
+	all := []policy{{
+		priority: priorityOf(c.ClosedZones()), ingress: []string{"ANY"}, egress: []string{"ANY", "HOST"},
+		rules: []node.FirewallRule{{Verdict: node.FirewallSlot}},
+	}}
+	bindings := c.bindings("ingress")
 	for _, name := range slices.Sorted(maps.Keys(c.Policies)) {
 		p := c.Policies[name]
 		if p.has("disable") {
 			continue
 		}
 		rules := append(c.entries(p, "policy "+name), node.FirewallRule{Verdict: verdictOf(p), Origin: "the target of policy " + name})
+		ingress := p.values("ingress-zone", "name")
 		all = append(all, policy{
-			priority: number(cmp.Or(p.get("priority"), "-1")), ingress: p.values("ingress-zone", "name"), egress: p.values("egress-zone", "name"),
+			ways:     slices.DeleteFunc(slices.Clone(bindings), func(b binding) bool { return !slices.Contains(ingress, b.zone) }),
+			priority: number(cmp.Or(p.get("priority"), "-1")), ingress: ingress, egress: p.values("egress-zone", "name"),
 			rules: rules, ours: slices.Contains(Ours.Objects(), Object{"policies", name}),
 		})
 	}

@@ -51,7 +51,7 @@ func Observe(r hostfs.Root, kernel node.Netfilter, live bool) node.NodePortGuard
 	return node.NodePortGuard{
 		Ruleset: r.Text(node.GuardFile),
 		Present: loaded || enabled || cutOff || r.Exists(unitFile) || r.Exists(node.GuardFile),
-		Whole:   (loaded || !live || kernel.Unreadable != "") && enabled && !cutOff && r.Text(unitFile) == unit,
+		Whole:   (loaded || !live || kernel.Unreadable != "") && enabled && !cutOff && r.Text(unitFile) == unit && r.Exists(node.GuardFile),
 	}
 }
 
