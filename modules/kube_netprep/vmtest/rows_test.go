@@ -59,7 +59,7 @@ var rowCases = map[string]rowCase{
 	"kube-proxy, nftables mode": {args: lab.Args{"kube_proxy_mode": "nftables"}, uses: "flows nft-ct nft-dnat nft-fib nft-masquerade nft-numgen nft-reject"},
 
 	"calico, iptables": {args: plugin("calico"), uses: felixUses + felixMayUse, quick: true},
-	"calico, nftables": {args: plugin("calico", on("nftables")), uses: "flows veth nft-ct nft-dnat nft-fib nft-masquerade", quick: true},
+	"calico, nftables": {args: plugin("calico", on("nftables")), uses: "flows veth nft-ct nft-dnat nft-fib nft-masquerade"},
 	"calico, eBPF":     {args: plugin("calico", on("ebpf")), uses: felixUses + "bpf"},
 	"canal":            {args: plugin("canal"), uses: felixUses + felixMayUse + flannelUses},
 
@@ -69,7 +69,7 @@ var rowCases = map[string]rowCase{
 	"cilium":                        {args: plugin("cilium"), uses: ciliumUses},
 	"cilium, beside another plugin": {args: plugin("macvlan", lab.Args{"cilium_deploy_additionally": true}), uses: ciliumUses},
 
-	"kube-router": {args: plugin("kube-router"), uses: kubeRouterUses, quick: true},
+	"kube-router": {args: plugin("kube-router"), uses: kubeRouterUses},
 	"kube-router, service proxy": {
 		args: plugin("kube-router", lab.Args{"kube_router_run_service_proxy": true}),
 		uses: kubeRouterUses + "ipvs-service dummy hash:ip,port ipvs DNAT",
