@@ -65,3 +65,25 @@ func TestAnAuditOf300HostsFitsOnTwoScreens(t *testing.T) {
 	assert.LessOrEqual(t, rows, 2*24)
 	assert.Equal(t, 3, strings.Count(report, "Fix: "))
 }
+
+func TestOursAndKubespraysTasksAlternate(t *testing.T) {
+	t.Parallel()
+	h := lab.Node(t, lab.With("python"))
+	h.Sh("touch /etc/sysctl.conf; ln -s ../sysctl.conf /etc/sysctl.d/99-sysctl.conf")
+	c := installed(t, newest, h)
+	c.bin = lab.Tool(t, "collections")
+	stock := filepath.Join(repo, "ansible/tests/testdata/tasks/stock.yml")
+	ours := "import_role: {name: " + module + "}"
+	round := `
+vars: {kube_proxy_mode: iptables, kube_network_plugin: flannel, kube_apiserver_node_port_range: 30000-32767}
+tasks:
+  - import_tasks: ` + stock + `
+  - ` + ours
+
+	assert.Greater(t, len(c.play(round).succeeded().changes()), 3)
+	settled := h.Fingerprint()
+	o := c.play(round).succeeded()
+	assert.Empty(t, o.changes())
+	assert.Empty(t, o.result(prepareTask, "node").Warnings)
+	assert.Equal(t, settled, h.Fingerprint())
+}

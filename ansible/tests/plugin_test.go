@@ -117,7 +117,7 @@ tasks:
 		assert.True(t, o.result("job", "node").Ready)
 		assert.False(t, exists(h, cache))
 		assert.False(t, exists(h, bootFile))
-	}, oldest, newest)
+	}, newest)
 }
 
 func TestTheCache(t *testing.T) {

@@ -107,28 +107,6 @@ tasks:
 	c.play(preflight).failed("xt_nat target")
 }
 
-func TestOursAndKubespraysTasksAlternate(t *testing.T) {
-	t.Parallel()
-	h := lab.Node(t, lab.With("python"))
-	h.Sh("touch /etc/sysctl.conf; ln -s ../sysctl.conf /etc/sysctl.d/99-sysctl.conf")
-	c := installed(t, newest, h)
-	c.bin = lab.Tool(t, "collections")
-	stock := filepath.Join(repo, "ansible/tests/testdata/tasks/stock.yml")
-	ours := "import_role: {name: " + module + "}"
-	round := `
-vars: {kube_proxy_mode: iptables, kube_network_plugin: flannel, kube_apiserver_node_port_range: 30000-32767}
-tasks:
-  - import_tasks: ` + stock + `
-  - ` + ours
-
-	assert.Greater(t, len(c.play(round).succeeded().changes()), 3)
-	settled := h.Fingerprint()
-	o := c.play(round).succeeded()
-	assert.Empty(t, o.changes())
-	assert.Empty(t, o.result(prepareTask, "node").Warnings)
-	assert.Equal(t, settled, h.Fingerprint())
-}
-
 // corpusHost is a line of the corpus, and the options that the role makes of it.
 type corpusHost struct {
 	Source    string

@@ -1,4 +1,4 @@
-//go:build vm
+//go:build vm && full
 
 package vmtest
 
@@ -14,10 +14,6 @@ import (
 	"kube_netprep/molecule/lab"
 )
 
-const virtualAPIServer = "192.168.50.100"
-
-var kubeVIP = lab.Args{"kube_vip_enabled": true, "kube_vip_lb_enable": true, "kube_vip_address": virtualAPIServer}
-
 // prepareKubeVIP returns a rebooted host that can load no module.
 func prepareKubeVIP(t *testing.T, method string) (*lab.Host, lab.Result) {
 	t.Helper()
@@ -30,6 +26,14 @@ func prepareKubeVIP(t *testing.T, method string) (*lab.Host, lab.Result) {
 	assertUnchanged(t, h.Apply(args))
 	h.Sh("nft list ruleset")
 	return h, r
+}
+
+func TestKubeVIPBesideNFTablesGetsIpvsadm(t *testing.T) {
+	t.Parallel()
+	h, r := prepareKubeVIP(t, "local")
+	assert.True(t, r.IPVSRequired)
+	service := "-A -t " + virtualAPIServer + ":6443 -s rr"
+	assert.Equal(t, service, h.Sh("ipvsadm "+service+"; ipvsadm --save --numeric"))
 }
 
 func TestKubeVIPWithMasqueradeGetsOnlyIPVS(t *testing.T) {

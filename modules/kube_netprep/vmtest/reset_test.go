@@ -13,6 +13,10 @@ import (
 	"kube_netprep/molecule/lab/cluster"
 )
 
+const virtualAPIServer = "192.168.50.100"
+
+var kubeVIP = lab.Args{"kube_vip_enabled": true, "kube_vip_lb_enable": true, "kube_vip_address": virtualAPIServer}
+
 // foreignRules are a default-drop firewall that lets SSH in, and chains of kubelet and kube-router.
 const foreignRules = `*filter
 :INPUT DROP
