@@ -54,6 +54,18 @@ func TestWhatIsAddedAfterAPassIsNoticed(t *testing.T) {
 	h.blocked(h.Apply(flannel), "firewall_blocks")
 }
 
+func TestADriftedHostIsToldOfItsDriftAlone(t *testing.T) {
+	h := newHost(t)
+	h.ready(flannel)
+	h.Sh("sysctl -w net.ipv4.ip_forward=0")
+	drifted := h.Check(flannel)
+	assert.False(t, drifted.Ready)
+	assert.NotContains(t, drifted.Codes("info"), "host_path_untested")
+
+	h.Sh("iptables -t raw -A PREROUTING -i cni0 -j DROP")
+	h.blocked(h.Apply(flannel), "firewall_blocks")
+}
+
 func TestNothingIsAddedInCheckModeOrOnANodeInUse(t *testing.T) {
 	h := newHost(t)
 	always := flannel.With(lab.Args{"verify": "always"})
