@@ -150,10 +150,14 @@ func emulateARM(t *testing.T, h *lab.Host) {
 	sh(t, "scripts/need", "emulation")
 	h.Put(sh(t, "sh", "-c", "command -v qemu-aarch64-static"), "/opt/lab/qemu")
 	setMachine(h, "aarch64")
-	// binfmt_misc would change the whole machine. Instead the node's sh hands the emulator the binary.
+	// binfmt_misc would change the whole machine. Instead the node's sh hands the emulator the binary,
+	// whether its arguments are in a file or on standard input.
 	h.Sh(`rm /usr/bin/sh && cat >/usr/bin/sh <<'END' && chmod 755 /usr/bin/sh
 #!/bin/bash
 [[ $* != *qemu* ]] || exec /bin/dash "$@"
-exec /bin/dash "${@//\"\$m\" \//\/opt\/lab\/qemu \"\$m\" \/}"
+for arguments in / -; do
+	set -- "${@//"\"\$m\" $arguments"/"/opt/lab/qemu \"\$m\" $arguments"}"
+done
+exec /bin/dash "$@"
 END`)
 }
