@@ -54,16 +54,22 @@ func TestWhatIsAddedAfterAPassIsNoticed(t *testing.T) {
 	h.blocked(h.Apply(flannel), "firewall_blocks")
 }
 
-func TestADriftedHostIsToldOfItsDriftAlone(t *testing.T) {
-	h := newHost(t)
-	h.ready(flannel)
-	h.Sh("sysctl -w net.ipv4.ip_forward=0")
-	drifted := h.Check(flannel)
-	assert.False(t, drifted.Ready)
-	assert.NotContains(t, drifted.Codes("info"), "host_path_untested")
+func TestDriftNeitherFakesNorHidesAChangeOfTheRules(t *testing.T) {
+	for _, key := range []string{"net.ipv4.ip_forward", "net.ipv4.conf.default.forwarding"} {
+		t.Run(key, func(t *testing.T) {
+			h := newHost(t)
+			h.ready(flannel)
+			h.Sh("sysctl -w " + key + "=0")
+			drifted := h.Check(flannel)
+			assert.False(t, drifted.Ready)
+			assert.NotContains(t, drifted.Codes("info"), "host_path_untested")
+			assert.True(t, h.addsInterfaces(func() { h.ready(flannel) }), "the run that mends it tests again")
 
-	h.Sh("iptables -t raw -A PREROUTING -i cni0 -j DROP")
-	h.blocked(h.Apply(flannel), "firewall_blocks")
+			h.Sh("sysctl -w " + key + "=0; iptables -t raw -A PREROUTING -i cni0 -j DROP")
+			assert.Contains(t, h.Check(flannel).Codes("info"), "host_path_untested")
+			h.blocked(h.Apply(flannel), "firewall_blocks")
+		})
+	}
 }
 
 func TestNothingIsAddedInCheckModeOrOnANodeInUse(t *testing.T) {

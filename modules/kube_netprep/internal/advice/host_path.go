@@ -156,7 +156,7 @@ func HostPathFailedEarlier(recorded, current []node.Finding, hostChanged bool) (
 		}
 		f.Message += " The last real run found that, and check mode does not test."
 		if hostChanged {
-			f.Message += " The host's rules, routes or IP forwarding have changed since."
+			f.Message += " The host's rules or routes have changed since."
 			f.Fix = "run without check mode, to test again. The fix was: " + f.Fix
 		}
 		found = append(found, f)
@@ -172,6 +172,6 @@ func HostPathPassIsStale(current []node.Finding) []node.Finding {
 		return nil
 	}
 	return []node.Finding{finding.New(node.HostPathUntested, hostPathSubject,
-		"the host's firewall rules, routes or IP forwarding have changed since the test last passed, and check mode does not test.",
+		"the host's firewall rules or routes have changed since the test last passed, and check mode does not test.",
 		"run without check mode, to test again.")}
 }

@@ -10,7 +10,6 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/profile"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // standIns are the networks for benchmarks, from which the test takes addresses when the pod subnets are not known.
@@ -111,6 +110,7 @@ func Needs(test node.HostPathTest) node.HostPathTest {
 }
 
 // Surroundings is what the outcome of a test depends on, beside the firewall's rules. It holds only plain values.
+// Forwarding is left out: a host where it is off has a change pending, and the run that makes the change tests again.
 func Surroundings(test node.HostPathTest, facts *node.Facts) []any {
 	routes := lists.Where(facts.Network.Routing.Routes, func(route node.TableRoute) bool {
 		return slices.ContainsFunc(test.Stacks, func(s node.PathStack) bool {
@@ -118,5 +118,5 @@ func Surroundings(test node.HostPathTest, facts *node.Facts) []any {
 		})
 	})
 	taken := slices.ContainsFunc(facts.Network.Links, func(link node.Link) bool { return link.Name == test.PodLink })
-	return []any{facts.Network.Routing.Rules, routes, taken, facts.Sysctls[sysctlconf.ForwardIPv4Default].Value}
+	return []any{facts.Network.Routing.Rules, routes, taken}
 }

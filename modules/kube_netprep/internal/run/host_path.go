@@ -78,10 +78,7 @@ func (h *host) testHostPath(done *result.Run) node.TestOutcome {
 		switch {
 		case !strings.HasPrefix(last.Digest, needs):
 		case last.FailedStep == "" && last.Digest != outcome.Digest:
-			// A host with changes pending is not called ready, and the run that makes them tests again.
-			if len(p.Steps) == 0 {
-				done.Findings = append(done.Findings, advice.HostPathPassIsStale(p.Findings)...)
-			}
+			done.Findings = append(done.Findings, advice.HostPathPassIsStale(p.Findings)...)
 		default:
 			done.Findings = append(done.Findings, advice.HostPathFailedEarlier(last.Findings, p.Findings, last.Digest != outcome.Digest)...)
 		}
