@@ -72,18 +72,24 @@ func (c *Conn) Ask(request Message) (Attributes, error) {
 
 // Dump lists objects, and keeps only what pick makes of them. A message is valid until pick returns.
 func Dump[T any](c *Conn, request Message, pick func(Message) (T, bool)) (picked []T, err error) {
-	request.Flags |= unix.NLM_F_DUMP
 	for range dumpAttempts {
-		picked = picked[:0]
-		err = c.exchange(request, func(m Message) {
-			if item, keep := pick(m); keep {
-				picked = append(picked, item)
-			}
-		})
+		picked, err = dumpOnce(c, request, pick, picked)
 		if !errors.Is(err, errInterrupted) {
 			break
 		}
 	}
+	return picked, err
+}
+
+// dumpOnce is one attempt at a dump. It overwrites the last attempt's items, which can be many.
+func dumpOnce[T any](c *Conn, request Message, pick func(Message) (T, bool), last []T) ([]T, error) {
+	request.Flags |= unix.NLM_F_DUMP
+	picked := last[:0]
+	err := c.exchange(request, func(m Message) {
+		if item, keep := pick(m); keep {
+			picked = append(picked, item)
+		}
+	})
 	return picked, err
 }
 

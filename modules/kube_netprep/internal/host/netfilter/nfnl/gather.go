@@ -3,8 +3,6 @@ package nfnl
 import (
 	"errors"
 	"slices"
-
-	"golang.org/x/sys/unix"
 )
 
 const gatherAttempts = 8
@@ -15,15 +13,9 @@ const gatherAttempts = 8
 // interrupted dump can pass over an object, but only at the seam of two parts, and only if one before it was deleted at that
 // moment. So when no attempt is whole, Gather returns what any of them listed, which may include objects that are gone by now.
 func Gather[T any, K comparable](c *Conn, request Message, pick func(Message) (T, bool), key func(T) K) (gathered []T, err error) {
-	request.Flags |= unix.NLM_F_DUMP
 	var picked []T
 	for range gatherAttempts {
-		picked = picked[:0]
-		err = c.exchange(request, func(m Message) {
-			if item, keep := pick(m); keep {
-				picked = append(picked, item)
-			}
-		})
+		picked, err = dumpOnce(c, request, pick, picked)
 		if !errors.Is(err, errInterrupted) {
 			// Objects that somebody is adding shift the others before their commit marks the dump as interrupted.
 			return withoutRepeats(picked, key), err
