@@ -12,12 +12,8 @@ import (
 	"syscall"
 )
 
-var (
-	//go:embed scripts/layer.sh
-	layerScript string
-	//go:embed scripts/suite.sh
-	suiteScript string
-)
+//go:embed scripts/layer.sh
+var layerScript string
 
 const (
 	kernelLayer = "kernel"
@@ -41,8 +37,8 @@ type layers []string
 func buildLayers(suite string, names []string) (layers, error) {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	slices.SortStableFunc(names, func(a, b string) int { return height(a) - height(b) })
-	ofSuite := strings.NewReplacer("suite="+usualSuite, "suite="+cmp.Or(suite, usualSuite))
-	stack, err := layers{}.push(ofSuite.Replace(layerScript), "base", nil)
+	builder := strings.Replace(layerScript, "suite="+usualSuite, "suite="+cmp.Or(suite, usualSuite), 1)
+	stack, err := layers{}.push(builder, "base", nil)
 	for _, name := range names {
 		if err != nil {
 			break
@@ -51,11 +47,7 @@ func buildLayers(suite string, names []string) (layers, error) {
 		if !named {
 			packages = []string{name}
 		}
-		builder := layerScript
-		if ofAnotherSuite(name) {
-			builder = suiteScript
-		}
-		stack, err = stack.push(ofSuite.Replace(builder), name, packages)
+		stack, err = stack.push(builder, name, packages)
 	}
 	return stack, err
 }

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds one layer of a test host's root in OUT/root, in a mount namespace of its own.
 # Usage: layer.sh OUT LOWER [PACKAGE...]. Without LOWER it builds the base.
+# A lone PACKAGE/SUITE comes from that suite, and its dependencies from the root's own where those versions will do.
 set -euo pipefail
 out=$1 lower=$2
 shift 2
@@ -23,6 +24,11 @@ mkdir -p "$root" "$out/apt/lists/partial" "$out/apt/archives/partial"
 apt-config dump | grep -E '^Acquire::(https?::|Check-)' >"$out/apt/options" || true
 printf '%s\n' 'Acquire::Languages "none";' 'Acquire::Retries "3";' >>"$out/apt/options"
 echo "deb $mirror $suite main" >"$out/apt/sources.list"
+install_options=()
+if [[ ${1:-} == */* ]]; then
+	echo "deb $mirror ${1#*/} main" >>"$out/apt/sources.list"
+	install_options=(--allow-downgrades --solver 3.0 --no-strict-pinning -o APT::Default-Release="$suite")
+fi
 
 # Runs apt in the root against the mirror, and leaves no trace of the mirror there.
 online_apt() {
@@ -38,7 +44,7 @@ go_online() {
 	mount --rbind /dev "$root/dev"
 	mount -t proc -o ro proc "$root/proc"
 	mount -t tmpfs tmpfs "$root/run"
-	online_apt update
+	online_apt update --error-on=any
 }
 
 bootstrap() {
@@ -98,5 +104,5 @@ else
 	mount -t overlay overlay -o "lowerdir=$lower,upperdir=$root,workdir=$out/work,index=off,metacopy=off" "$out/merged"
 	root=$out/merged
 	go_online
-	online_apt install "$@"
+	online_apt install "${install_options[@]}" "$@"
 fi
