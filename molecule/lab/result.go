@@ -30,6 +30,7 @@ type Result struct {
 	Sysctls               []Need               `json:"sysctls"`
 	Actions               []Action             `json:"actions"`
 	Findings              []Finding            `json:"findings"`
+	Checks                []Check              `json:"checks"`
 	IgnorePreflightErrors []string             `json:"ignore_preflight_errors"`
 	KubeProxyConfig       map[string]any       `json:"kube_proxy_config"`
 	Verified              bool                 `json:"verified"`
@@ -58,7 +59,11 @@ type Action struct {
 // Finding is one entry of findings.
 type Finding struct {
 	Code, Severity, Subject, Message, Fix string
+	Blocks                                bool
 }
+
+// Check is one entry of checks.
+type Check struct{ Name, Outcome, Reason string }
 
 var resultSchema = sync.OnceValues(func() (*jsonschema.Schema, error) {
 	root, err := RepoRoot()

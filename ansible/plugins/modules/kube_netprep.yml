@@ -101,6 +101,14 @@ DOCUMENTATION:
           When unset: anywhere.
       type: list
       elements: str
+    etcd_clients:
+      description:
+        - >-
+          The addresses or networks that may reach etcd. Give the control plane and etcd's own hosts.
+        - >-
+          When unset: C(cluster_nodes).
+      type: list
+      elements: str
     etcd_events_cluster_enabled:
       description:
         - >-
@@ -254,6 +262,13 @@ DOCUMENTATION:
         - ipip
         - wireguard
         - ipsec
+    tunnel_interface:
+      description:
+        - >-
+          The interface that the plugin was told to use, as with C(flannel-iface).
+        - >-
+          When unset: the one that the plugin takes by itself.
+      type: str
     calico_bpf_enabled:
       description:
         - >-
@@ -433,62 +448,78 @@ DOCUMENTATION:
       type: list
       elements: str
       choices:
-        - not_root
-        - mode_unsupported
-        - module_missing
-        - module_blocked
-        - module_failed
-        - modules_locked
-        - reboot_required
-        - kernel_update_required
-        - next_kernel_unready
-        - in_chroot
-        - container_host
-        - ipv6_disabled
-        - sysctl_unknown
-        - sysctl_readonly
-        - sysctl_rejected
-        - sysctl_conflict
-        - sysctl_kept
-        - link_not_forwarding
-        - ipv6_route_unguarded
         - boot_service_masked
-        - package_missing
-        - package_failed
-        - port_in_use
-        - subnet_overlap
-        - strict_arp_required
+        - cluster_group_missing
+        - cluster_mode
+        - container_host
+        - dataplane_unsupported
+        - duplicate_identity
+        - ephemeral_ports_low
+        - firewall_blocks
+        - firewall_failed
+        - firewall_kept
+        - firewall_unsaved
+        - flow_blocked
+        - forwarding_kept
+        - host_path_failed
+        - host_path_untested
+        - in_chroot
+        - installer_assumed
+        - iptables_backends_mixed
+        - iptables_incompatible
+        - ipv6_disabled
+        - ipv6_route_unguarded
         - ipvs_conflict
         - ipvs_deprecated
         - ipvs_kept
-        - forwarding_kept
-        - mode_needs_config
+        - kernel_too_old
+        - kernel_update_required
+        - link_not_forwarding
         - mode_change
-        - stale_proxy_state
-        - firewall_blocks
-        - firewall_unsaved
-        - firewall_failed
-        - firewall_kept
-        - ruleset_flushed
-        - iptables_backends_mixed
+        - mode_disagreement
+        - mode_needs_config
+        - mode_unsupported
+        - module_blocked
+        - module_failed
+        - module_missing
+        - modules_locked
+        - mtu_black_hole
+        - mtu_mismatch
         - network_manager_conflict
-        - node_in_use
-        - removal_failed
-        - state_unreadable
+        - next_kernel_unready
+        - no_common_mode
         - node_address_missing
-        - service_route_missing
+        - node_in_use
+        - node_not_admitted
+        - not_checked
+        - not_examined
+        - not_root
+        - not_tested
+        - package_failed
+        - package_missing
+        - peer_not_seen
+        - peer_unreachable
         - pod_route_captured
-        - iptables_incompatible
-        - host_path_failed
-        - host_path_untested
-        - write_failed
+        - port_in_use
+        - reboot_required
+        - removal_failed
+        - reserved_ports_dropped
+        - ruleset_flushed
+        - service_route_missing
+        - stale_proxy_state
+        - state_unreadable
+        - strict_arp_required
+        - subnet_overlap
+        - sysctl_conflict
+        - sysctl_kept
+        - sysctl_readonly
+        - sysctl_rejected
+        - sysctl_unknown
+        - tunnel_broken
+        - unreachable
         - verify_failed
         - verify_skipped
-        - ephemeral_ports_low
-        - not_checked
-        - kernel_too_old
-        - dataplane_unsupported
-        - installer_assumed
+        - write_failed
     require_ready:
       description:
         - >-
@@ -500,6 +531,13 @@ DOCUMENTATION:
       description:
         - >-
           On a node in use, also retire what is no longer needed, and remove what another kube-proxy mode left behind.
+      type: bool
+      default: false
+    remove_plugin:
+      description:
+        - >-
+          With C(state=absent), also remove the network plugin's interfaces, routes, rules, address leases and CNI
+          configuration.
       type: bool
       default: false
     flush_ipvs:

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/molecule/lab"
 )
 
@@ -59,9 +60,15 @@ func TestNothingThatWasReleasedIsMissing(t *testing.T) {
 
 // publicInterface lists, a line each, what a playbook or a program may rely on.
 func publicInterface(t *testing.T, root string) []string {
+	options := loadSchema(t, root, "options.json")
+	findings := captures("", `(?m)^## ([a-z0-9_]+)$`, read(t, root, "docs/findings.md"))
+	// The schema of later releases leaves these choices to the declared findings.
+	if waivable := options.Properties["ignore_findings"].Items; waivable.Enum == nil {
+		waivable.Enum = lists.Map(findings, func(code string) any { return code })
+	}
 	lines := slices.Concat(
-		loadSchema(t, root, "options.json").describe("option", nil), loadSchema(t, root, "result.json").describe("result", nil),
-		captures("finding ", `(?m)^## ([a-z0-9_]+)$`, read(t, root, "docs/findings.md")),
+		options.describe("option", nil), loadSchema(t, root, "result.json").describe("result", nil),
+		lists.Map(findings, func(code string) string { return "finding " + code }),
 		collection(t, root), flags(t, root))
 	slices.Sort(lines)
 	return slices.Compact(lines)

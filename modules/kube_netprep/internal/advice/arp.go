@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
@@ -53,7 +53,7 @@ func arpIgnore(h host) []node.Finding {
 		fix[0] += "."
 	}
 	subject, _ := lists.Find(sysctlconf.ARPIgnore, func(key string) bool { return strings.Contains(causes[0], key) })
-	return []node.Finding{finding.New(node.SysctlConflict, subject,
+	return []node.Finding{finding.New(finding.SysctlConflict, subject,
 		fmt.Sprintf("%s. Each new pod inherits that, and %s gives it a /32 address, so it never answers the host's ARP requests and nothing can reach it.",
 			words.And(causes), h.Plugin.Name),
 		strings.Join(fix, ", and ")).As(node.Warning).Blocking()}

@@ -18,7 +18,7 @@ func assumedInstaller(h host) []node.Finding {
 	if !found || h.Options.Given["kube_installer"] {
 		return nil
 	}
-	return one(node.InstallerAssumed, "kube_installer",
+	return one(finding.InstallerAssumed, "kube_installer",
 		"kube_version ends in +"+h.Options.VersionSuffix+", but kube_installer is not set. The host was judged for "+h.Installer.Name+
 			", and "+meant.Name+" has another default plugin, other subnets and other ports.",
 		"set kube_installer: "+meant.Name+".")
@@ -31,9 +31,9 @@ func unsupportedMode(h host) []node.Finding {
 		if others := h.OtherModes(); others != "" {
 			fix += ", or set kube_proxy_mode to " + others
 		}
-		return one(node.ModeUnsupported, string(h.Mode), h.Modes[h.Mode].Reason, fix+".")
+		return one(finding.ModeUnsupported, string(h.Mode), h.Modes[h.Mode].Reason, fix+".")
 	case life.Deprecated != 0 && h.Options.KubeVersion >= life.Deprecated:
-		return one(node.IPVSDeprecated, string(h.Mode),
+		return one(finding.IPVSDeprecated, string(h.Mode),
 			fmt.Sprintf("%s mode is deprecated from Kubernetes %s. From %s it needs the feature gate %s, and in %s it is gone.",
 				h.Mode, life.Deprecated, life.GatedFrom, life.Gate, life.Removed),
 			"prepare the cluster with kube_proxy_mode: nftables, then switch kube-proxy.")
@@ -65,10 +65,10 @@ func modeSwitch(h host) []node.Finding {
 		if h.Mode == node.NoProxy {
 			fix = "once the plugin serves Services, " + leaveOut + " and reboot this node."
 		}
-		return one(node.ModeChange, mode,
+		return one(finding.ModeChange, mode,
 			fmt.Sprintf("kube-proxy is running in %s mode, and this host is being prepared for %s. %s", h.Running, mode, modeDifferences[h.Mode]), fix)
 	case h.Running == "" && h.Mode == node.NFTables && h.Options.ProxyMode == node.Auto:
-		return one(node.ModeNeedsConfig, mode, "auto chose nftables, and "+installer+" starts kube-proxy in iptables mode unless it is told otherwise.",
+		return one(finding.ModeNeedsConfig, mode, "auto chose nftables, and "+installer+" starts kube-proxy in iptables mode unless it is told otherwise.",
 			configure+", and set kube_proxy_mode: nftables.")
 	}
 	return nil
@@ -79,7 +79,7 @@ func unsupportedDataplane(h host) []node.Finding {
 		return nil
 	}
 	offered := lists.Map(catalog.Variants(h.Plugin.Name), func(row catalog.Component) string { return row.Dataplane })
-	return one(node.DataplaneUnsupported, "network_dataplane", h.Plugin.Name+" has no "+h.Options.Dataplane+" data plane.",
+	return one(finding.DataplaneUnsupported, "network_dataplane", h.Plugin.Name+" has no "+h.Options.Dataplane+" data plane.",
 		"set network_dataplane to "+words.Or(offered)+", or leave it unset.")
 }
 
@@ -94,7 +94,7 @@ func oldKernel(h host) (findings []node.Finding) {
 		if row.Kernel.EnterpriseLinux != (node.Version{}) {
 			needed += ", or that of Enterprise Linux " + row.Kernel.EnterpriseLinux.String()
 		}
-		old := finding.New(node.KernelTooOld, row.Name, fmt.Sprintf("%s needs %s, and this is %s.", row.Title(), needed, release),
+		old := finding.New(finding.KernelTooOld, row.Name, fmt.Sprintf("%s needs %s, and this is %s.", row.Title(), needed, release),
 			"install and boot a newer kernel, or choose another plugin or data plane.").Blocking()
 		if kernels := h.facts.Kernels; kernels.NewerInstalled && row.Kernel.MetBy(kernels.Others[0].Release, h.facts.System.Distro) {
 			old.Fix, old.EndsWithReboot = "reboot into "+kernels.Others[0].Release+" and run again.", true
@@ -109,7 +109,7 @@ func laxARP(h host) []node.Finding {
 	if given := h.Options.StrictARP; h.Mode != node.IPVS || given == nil || *given || len(announcers) == 0 {
 		return nil
 	}
-	return one(node.StrictARPRequired, "kube_proxy_strict_arp",
+	return one(finding.StrictARPRequired, "kube_proxy_strict_arp",
 		"kube_proxy_strict_arp is off, so in ipvs mode every node answers ARP for the addresses on "+catalog.IPVSLink+"; "+words.WhoNeeds(announcers)+" one node to answer.",
 		"set kube_proxy_strict_arp: true.")
 }

@@ -18,7 +18,7 @@ const hostPathSubject = "host path test"
 func hostPath(h host) (found []node.Finding) {
 	path := h.facts.HostPath
 	if path.Skipped != "" {
-		found = append(found, finding.New(node.HostPathUntested, hostPathSubject,
+		found = append(found, finding.New(finding.HostPathUntested, hostPathSubject,
 			"pod traffic was not sent through this host's firewall and routes: "+path.Skipped+".",
 			"see docs/host-path-test.md for what the test needs."))
 	}
@@ -47,18 +47,18 @@ func hostPath(h host) (found []node.Finding) {
 	case len(filtered) > 0 || len(closed) > 0 && len(h.Options.ClusterNodes) > 0:
 		found = append(found, ownRulesBlock(h, filtered, closed))
 	case len(closed) > 0:
-		found = append(found, finding.New(node.HostPathUntested, subjectOf(closed[0].Rule.Base),
+		found = append(found, finding.New(finding.HostPathUntested, subjectOf(closed[0].Rule.Base),
 			asMessage(closedSentences(closed))+" That matters if the cluster has other nodes on this network.",
 			"set cluster_nodes, and run again to get the rules to add."))
 	case len(doubted) > 0:
-		found = append(found, finding.New(node.HostPathUntested, hostPathSubject,
+		found = append(found, finding.New(finding.HostPathUntested, hostPathSubject,
 			asMessage(lossSentences(doubted, path.Tested))+" That may do no harm: "+podpath.Doubt(h.Profile, doubted[0])+".",
 			"if pods cannot connect once the cluster runs, accept the pod subnets there."))
 	case !path.Tested && len(path.Losses) == 0:
 		found = append(found, untestedPolicies(h)...)
 	}
 	if len(unexplained) > 0 {
-		found = append(found, weighed(h, unexplained, finding.New(node.HostPathFailed, hostPathSubject,
+		found = append(found, weighed(h, unexplained, finding.New(finding.HostPathFailed, hostPathSubject,
 			"test connections "+podpath.Legs(unexplained)+" failed, although no firewall rule dropped their packets.",
 			"look for a rule that rewrites or marks these packets (nft list ruleset), a filter that is added to new interfaces "+
 				"(tc filter, or an eBPF agent), an IPsec policy (ip xfrm policy), or a daemon that configures every new interface.")))
@@ -74,7 +74,7 @@ func ownRulesBlock(h host, losses []node.Loss, closed []node.ClosedFlow) node.Fi
 	}
 	chains = append(chains, lists.Map(closed, func(c node.ClosedFlow) node.FilterChain { return c.Rule.Base })...)
 	message := asMessage(slices.Concat(lossSentences(losses, h.facts.HostPath.Tested), closedSentences(closed)))
-	f := finding.New(node.FirewallBlocks, subjectOf(chains[0]), message, rulesToAdd(h, losses, closed))
+	f := finding.New(finding.FirewallBlocks, subjectOf(chains[0]), message, rulesToAdd(h, losses, closed))
 	if len(closed) > 0 && len(h.Options.ClusterNodes) > 0 {
 		return f.Blocking()
 	}
@@ -140,7 +140,7 @@ func untestedPolicies(h host) []node.Finding {
 	if len(chains) == 0 || h.InUse || !podpath.Applies(h.Profile) || h.facts.HostPath.Skipped != "" {
 		return nil
 	}
-	return []node.Finding{finding.New(node.HostPathUntested, chains[0].String(),
+	return []node.Finding{finding.New(finding.HostPathUntested, chains[0].String(),
 		"the policy of "+words.AFew(chains)+" is drop, and reading its rules did not settle whether they accept pod traffic.",
 		"run without check mode and without verify: never, which tests it with packets.")}
 }
@@ -167,11 +167,11 @@ func HostPathFailedEarlier(recorded, current []node.Finding, hostChanged bool) (
 // HostPathPassIsStale keeps check mode from standing on a pass that no longer describes the host, unless today's
 // findings already speak of the host path.
 func HostPathPassIsStale(current []node.Finding) []node.Finding {
-	spokenOf := []node.Code{node.HostPathUntested, node.FirewallBlocks, node.PodRouteCaptured}
+	spokenOf := []node.Code{finding.HostPathUntested, finding.FirewallBlocks, finding.PodRouteCaptured}
 	if slices.ContainsFunc(current, func(f node.Finding) bool { return slices.Contains(spokenOf, f.Code) }) {
 		return nil
 	}
-	return []node.Finding{finding.New(node.HostPathUntested, hostPathSubject,
+	return []node.Finding{finding.New(finding.HostPathUntested, hostPathSubject,
 		"the host's firewall rules or routes have changed since the test last passed, and check mode does not test.",
 		"run without check mode, to test again.")}
 }

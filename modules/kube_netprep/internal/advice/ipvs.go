@@ -15,7 +15,7 @@ import (
 func ipvsConflicts(h host) (findings []node.Finding) {
 	opts, foreign := h.Options, proxy.Services(h.Profile, h.facts).Foreign
 	conflict := func(subject, message, fix string) {
-		findings = append(findings, finding.New(node.IPVSConflict, subject, message, fix))
+		findings = append(findings, finding.New(finding.IPVSConflict, subject, message, fix))
 	}
 	switch h.Mode {
 	case node.NFTables:

@@ -29,5 +29,5 @@ func kubeletPort(h host) []node.Finding {
 	if h.Installer.IsKubeadm() {
 		message += "; kubeadm's Port-10250 check will fail"
 	}
-	return []node.Finding{finding.New(node.PortInUse, "10250", message+".", fix).Blocking()}
+	return []node.Finding{finding.New(finding.PortInUse, "10250", message+".", fix).Blocking()}
 }

@@ -27,7 +27,7 @@ func nativeRules(h host) (found []node.Finding) {
 		if len(users) == 0 || h.Supply.LegacyIPTables() {
 			continue
 		}
-		f := finding.New(node.IPTablesIncompatible, chain.Family+" "+chain.Table,
+		f := finding.New(finding.IPTablesIncompatible, chain.Family+" "+chain.Table,
 			fmt.Sprintf("%s cannot list its table %s, which %s: it holds %s, written with nft. See: %s",
 				chain.Program, chain.Table, words.WhoNeeds(users), words.AFew(group), words.Command("nft", "-a", "list", "table", chain.Family, chain.Table)),
 			"write such rules with "+chain.Program+", or move them to a table of your own such as inet firewall. "+

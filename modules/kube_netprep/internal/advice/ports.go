@@ -50,7 +50,7 @@ func heldPorts(h host) (found []node.Finding) {
 		switch {
 		case holder.Owner.PID == 0 && len(tunnels) > 0:
 			if link, clashes := lists.Find(tunnels, func(l node.Link) bool { return clashesWithPlugin(h, l, port) }); clashes {
-				found = append(found, finding.New(node.PortInUse, subject,
+				found = append(found, finding.New(finding.PortInUse, subject,
 					fmt.Sprintf("the %s interface %s holds %s. The plugin's own tunnel interface cannot come up beside it.", link.Type, link.Name, needs),
 					"give the plugin another port, and set network_tunnel_port to it. Or, if nothing uses that interface any more, run: "+
 						words.Command("ip", "link", "delete", "dev", link.Name)).Blocking())
@@ -59,11 +59,11 @@ func heldPorts(h host) (found []node.Finding) {
 			// On a node in use the holder is most likely a pod of the cluster, under a name that we cannot know.
 		case holder.Owner.PID == 0:
 			if !slices.ContainsFunc(h.facts.Network.Links, func(l node.Link) bool { return l.Type == catalog.WireGuard && podpath.OfPlugin(h.Profile, l.Name) }) {
-				found = append(found, finding.New(node.PortInUse, subject, "a WireGuard interface, or a program that cannot be seen from here, holds "+needs+".",
+				found = append(found, finding.New(finding.PortInUse, subject, "a WireGuard interface, or a program that cannot be seen from here, holds "+needs+".",
 					"stop it or move it to another port. Find it as root with: "+words.Command("ss", "-lnp", "--"+string(protocol), "sport", "=", ":"+strconv.Itoa(int(port)))))
 			}
 		default:
-			f := finding.New(node.PortInUse, subject, fmt.Sprintf("%s (pid %d) holds %s.", holder.Owner.Name, holder.Owner.PID, needs),
+			f := finding.New(finding.PortInUse, subject, fmt.Sprintf("%s (pid %d) holds %s.", holder.Owner.Name, holder.Owner.PID, needs),
 				"stop "+holder.Owner.Name+" or move it to another port.")
 			if slices.ContainsFunc(holders, func(l node.Listener) bool {
 				return l.Address.Addr().IsUnspecified() || slices.Contains(h.Options.NodeAddresses, l.Address.Addr())

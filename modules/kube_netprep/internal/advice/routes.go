@@ -21,7 +21,7 @@ func routes(h host) (found []node.Finding) {
 		return nil
 	}
 	if why := h.facts.Network.Unreadable; why != "" {
-		return []node.Finding{finding.New(node.NotChecked, "routes",
+		return []node.Finding{finding.New(finding.NotChecked, "routes",
 			"the host's interfaces and routes could not be read in full, so a wrong route or an overlapping subnet would be missed: "+why+".",
 			"run again when the routes are not changing.")}
 	}
@@ -58,7 +58,7 @@ func nodeAddresses(h host) (found []node.Finding) {
 		if len(own) > 0 {
 			message += " The host has " + words.AFew(own) + "."
 		}
-		found = append(found, finding.New(node.NodeAddressMissing, address.String(), message,
+		found = append(found, finding.New(finding.NodeAddressMissing, address.String(), message,
 			"set node_address (ip or ip6 in a kubespray inventory) to an address of this host, or add the address to an interface. "+
 				"A public address that a cloud translates is not on the host.").Blocking())
 	}
@@ -93,7 +93,7 @@ func serviceRoute(h host, ipv6 bool) []node.Finding {
 	const harm = "The host and the pods on its network, the network plugin among them, then cannot reach a ClusterIP."
 	if len(given) == 0 {
 		stack := map[bool]string{false: "IPv4", true: "IPv6"}[ipv6]
-		return []node.Finding{finding.New(node.ServiceRouteMissing, stack,
+		return []node.Finding{finding.New(finding.ServiceRouteMissing, stack,
 			"the host has no "+stack+" default route, so it is likely that no route covers the Service network. "+harm,
 			"add a default route, or set kube_service_addresses and run again.")}
 	}
@@ -113,7 +113,7 @@ func serviceRoute(h host, ipv6 bool) []node.Finding {
 		fix = "add a default route, or one for the Service network alone; no router has to be behind it. " +
 			"Put it in the host's network configuration, and run: " + commands
 	}
-	return []node.Finding{finding.New(node.ServiceRouteMissing, services.String(), message, fix).Blocking()}
+	return []node.Finding{finding.New(finding.ServiceRouteMissing, services.String(), message, fix).Blocking()}
 }
 
 func routeInWords(d routing.Decision) string {
@@ -167,7 +167,7 @@ func podRoutes(h host, ipv6 bool) []node.Finding {
 		return nil
 	}
 
-	f := finding.New(node.PodRouteCaptured, pods.String(), message, fix)
+	f := finding.New(finding.PodRouteCaptured, pods.String(), message, fix)
 	if len(given) == 0 {
 		f.Message += " That may not hold for real pods: kube_pods_subnet is not set."
 		return []node.Finding{f}

@@ -31,9 +31,9 @@ func nftablesServiceFlush(h host) []node.Finding {
 	}
 	places := lists.Union(flush.InRules, flush.InUnit...)
 	named := lists.Map(places, func(p node.Place) string { return fmt.Sprintf("%s:%d", p.File, p.Line) })
-	return []node.Finding{finding.New(node.RulesetFlushed, places[0].File,
+	return []node.Finding{finding.New(finding.RulesetFlushed, places[0].File,
 		"nftables.service is enabled and flushes the ruleset in "+words.And(named)+", so each restart or upgrade of it deletes the rules of kube-proxy and the plugin.",
-		"make it delete only its own tables, and run: "+strings.Join(commands, " && "))}
+		"make it delete only its own tables, and run: "+words.Script(commands...))}
 }
 
 // nftablesOverride replaces what the unit does to reload and to stop, which is where distributions put the flush.
@@ -56,7 +56,7 @@ func firewallReloadFlush(h host) []node.Finding {
 	var findings []node.Finding
 	for _, firewall := range h.facts.Neighbours.Firewalls {
 		if cause := firewall.ReloadFlushes; cause != nil && (firewall.Running || firewall.Enabled && h.facts.Neighbours.Systemd) {
-			findings = append(findings, finding.New(node.RulesetFlushed, cause.Subject,
+			findings = append(findings, finding.New(finding.RulesetFlushed, cause.Subject,
 				cause.Seen+", so each reload of "+firewall.Name+" empties the tables of iptables. The rules of a hostPort then stay lost until its pod restarts.",
 				cause.Fix))
 		}

@@ -17,7 +17,7 @@ func wrongRoot(h host) []node.Finding {
 	if !h.Options.Live || !h.facts.System.Chroot {
 		return nil
 	}
-	return one(node.InChroot, "/", "this root is a chroot, so the running kernel and its settings belong to another system.",
+	return one(finding.InChroot, "/", "this root is a chroot, so the running kernel and its settings belong to another system.",
 		"set live: false to prepare it as an image.")
 }
 
@@ -27,7 +27,7 @@ func unreadFiles(h host) []node.Finding {
 		fix = "make it smaller than 16 MiB, and readable by root."
 	}
 	return lists.Map(slices.Sorted(maps.Keys(h.facts.Unread)), func(name string) node.Finding {
-		return finding.New(node.NotChecked, name, name+" was not checked in full: "+h.facts.Unread[name]+".", fix)
+		return finding.New(finding.NotChecked, name, name+" was not checked in full: "+h.facts.Unread[name]+".", fix)
 	})
 }
 
@@ -35,7 +35,7 @@ func unusableRecord(h host) []node.Finding {
 	if h.facts.RecordError == "" {
 		return nil
 	}
-	return one(node.StateUnreadable, node.StateFile, node.StateFile+" cannot be used: "+h.facts.RecordError+". It was left as it is.",
+	return one(finding.StateUnreadable, node.StateFile, node.StateFile+" cannot be used: "+h.facts.RecordError+". It was left as it is.",
 		"if a newer kube_netprep wrote it, use that release. Otherwise restore it from a backup, or give up the original "+
 			"sysctl values that it holds with: mv "+node.StateFile+" /var/tmp/kube_netprep-state.json")
 }
@@ -53,7 +53,7 @@ func NodeInUse(needs *profile.Profile, facts *node.Facts) []node.Finding {
 	}); found {
 		installer = running
 	}
-	return one(node.NodeInUse, processes[0].Name, "this node is in use by "+words.And(names)+", and a reset would cut off its Services.",
+	return one(finding.NodeInUse, processes[0].Name, "this node is in use by "+words.And(names)+", and a reset would cut off its Services.",
 		"drain the node and stop these first, for example with "+installer.Leave+"; or set force: true.")
 }
 
@@ -66,7 +66,7 @@ func MaskedBootServices(facts *node.Facts, owned node.OwnedList) (findings []nod
 		if unit == node.ModulesUnit {
 			file, kind = node.ModulesFile, node.KindModule
 		}
-		masked := finding.New(node.BootServiceMasked, unit, unit+" is masked, so a boot would not apply "+file+".", "systemctl unmask "+unit)
+		masked := finding.New(finding.BootServiceMasked, unit, unit+" is masked, so a boot would not apply "+file+".", "systemctl unmask "+unit)
 		switch {
 		case len(owned.Of(kind)) == 0:
 		case !inContainer:

@@ -27,7 +27,7 @@ func subnetOverlaps(h host) []node.Finding {
 func (h host) overlaps(option string, subnets []netip.Prefix) (findings []node.Finding) {
 	for _, subnet := range subnets {
 		if route, found := h.hostNetworkIn(subnet); found {
-			findings = append(findings, finding.New(node.SubnetOverlap, subnet.String(),
+			findings = append(findings, finding.New(finding.SubnetOverlap, subnet.String(),
 				fmt.Sprintf("%s %s overlaps %s on %s, so pods could not reach all of that network.", option, subnet, route.Destination, route.Link),
 				fmt.Sprintf("set %s to a range outside %s.", option, route.Destination)))
 		}

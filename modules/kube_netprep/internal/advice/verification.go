@@ -12,7 +12,7 @@ import (
 // Unsettled says that these actions were taken and are needed again.
 func Unsettled(actions []node.Action) node.Finding {
 	first := actions[0]
-	return finding.New(node.VerifyFailed, first.Name,
+	return finding.New(finding.VerifyFailed, first.Name,
 		fmt.Sprintf("%s %s is still wrong after two rounds of changes, so something else on this host undoes them (pending actions: %d).", first.Kind, first.Name, len(actions)),
 		"stop the program that manages "+first.Name+", and run again.")
 }
@@ -28,17 +28,17 @@ func KernelTestFailed(facts *node.Facts, step string, module modules.Module, cau
 			fix = "on the outer host run: " + words.Command("modprobe", module.Name)
 		}
 	}
-	return finding.New(node.VerifyFailed, step, message, fix)
+	return finding.New(finding.VerifyFailed, step, message, fix)
 }
 
 // KernelTestFailedEarlier is only a warning, since check mode cannot see whether the cause was mended.
 func KernelTestFailedEarlier(step string) node.Finding {
-	return finding.New(node.VerifyFailed, step, fmt.Sprintf("the last packet test failed at the step %q, and check mode does not test.", step),
+	return finding.New(finding.VerifyFailed, step, fmt.Sprintf("the last packet test failed at the step %q, and check mode does not test.", step),
 		"run without check mode, to test again and see the cause.").As(node.Warning).Blocking()
 }
 
 // KernelTestSkipped says that the packet test could not start.
 func KernelTestSkipped(cause error) node.Finding {
-	return finding.New(node.VerifySkipped, "network namespace", fmt.Sprintf("the packet test did not run: %v.", cause),
+	return finding.New(finding.VerifySkipped, "network namespace", fmt.Sprintf("the packet test did not run: %v.", cause),
 		"run as root with CAP_SYS_ADMIN and CAP_NET_ADMIN, or set verify: never.")
 }

@@ -1,8 +1,8 @@
 package catalog
 
 import (
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // Kubernetes is what every node needs, whatever its plugin and mode.

@@ -28,8 +28,6 @@ type Applier struct {
 	Apply func(steps []step.Step) []Outcome
 	// Batches says that it takes consecutive steps in one call. Otherwise it gets them one by one.
 	Batches bool
-	// AllOrNothing has the steps of a batch undone, last first, when one of them fails.
-	AllOrNothing bool
 }
 
 // Engine runs against whatever its functions stand for.
@@ -125,34 +123,12 @@ func (e Engine) take(run *Run, applier Applier, batch []step.Step) (learned bool
 		subject = batch[0].Action().Name
 	}
 	var outcomes []Outcome
-	e.Log.Time(timeline.Change, subject, func() {
-		outcomes = applier.Apply(batch)
-		if applier.AllOrNothing && slices.ContainsFunc(outcomes, func(o Outcome) bool { return o.Failure != nil }) {
-			undo(applier, batch, outcomes)
-		}
-	})
+	e.Log.Time(timeline.Change, subject, func() { outcomes = applier.Apply(batch) })
 	run.Done = slices.Grow(run.Done, len(batch))
 	for i, outcome := range outcomes {
 		learned = run.note(batch[i], outcome) || learned
 	}
 	return learned
-}
-
-// undo takes back the steps that changed something. One that cannot be taken back still counts as a change.
-func undo(applier Applier, batch []step.Step, outcomes []Outcome) {
-	var undoing []step.Step
-	var places []int
-	for i, s := range slices.Backward(batch) {
-		if outcomes[i].Changed && s.Undo() != nil {
-			undoing, places = append(undoing, s.Undo()), append(places, i)
-		}
-	}
-	if len(undoing) == 0 {
-		return
-	}
-	for i, outcome := range applier.Apply(undoing) {
-		outcomes[places[i]].Changed = outcome.Failure != nil
-	}
 }
 
 // note reports whether the outcome is news to the planners.

@@ -86,7 +86,7 @@ func (w *world) apply(steps []step.Step) []engine.Outcome {
 func (w *world) engine() engine.Engine {
 	return engine.Engine{Look: w.look, Appliers: map[step.Resource]engine.Applier{
 		step.Packages: {Apply: w.apply, Batches: true},
-		step.Files:    {Apply: w.apply, Batches: true, AllOrNothing: true},
+		step.Files:    {Apply: w.apply, Batches: true},
 		step.Sysctls:  {Apply: w.apply},
 		step.Record:   {Apply: w.apply},
 	}}
@@ -161,13 +161,6 @@ func TestAChangeThatDoesNotHoldIsTriedTwice(t *testing.T) {
 	w.fate = func(string) engine.Outcome { return engine.Outcome{} }
 	assert.True(t, w.converge(t).Unsettled)
 	assert.Equal(t, []string{"a", "a"}, w.tried)
-}
-
-func TestABatchThatIsAllOrNothingIsUndone(t *testing.T) {
-	w := newWorld("a", "file1", "file2", "file3")
-	w.fate, w.refuses = failing("file2"), true
-	assert.Equal(t, []string{"a"}, done(w.converge(t)))
-	assert.Equal(t, map[string]bool{"a": true, "file1": false, "file2": false, "file3": false}, w.on)
 }
 
 func TestAStepOfAnUnknownKindIsAnErrorBeforeAnyChange(t *testing.T) {

@@ -1,11 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
@@ -21,10 +20,14 @@ func findingsPage() string {
 		"Waiving an error skips what it blocks and does the rest, and `ready` stays false. Waiving a warning that blocks restores `ready`. " +
 		"With `require_ready: true`, any finding that blocks fails the task.")
 
-	byCode := func(a, b finding.Explanation) int { return cmp.Compare(a.Code, b.Code) }
-	for _, entry := range slices.SortedFunc(slices.Values(finding.Explanations), byCode) {
-		p.add("## "+string(entry.Code), fmt.Sprintf("**%s.** %s", capitalized(string(entry.Severity)), entry.When), "Fix: "+entry.Fix)
+	for _, giver := range finding.Givers {
+		entries := lists.Where(lists.Map(finding.Codes(), finding.Of), func(d finding.Declaration) bool { return d.Giver == giver })
+		if giver != finding.Module && len(entries) > 0 {
+			p.add("# Findings of " + string(giver))
+		}
+		for _, entry := range entries {
+			p.add("## "+string(entry.Code), fmt.Sprintf("**%s.** %s", capitalized(string(entry.Severity)), entry.Meaning), "Fix: "+entry.Fix)
+		}
 	}
-	addCollectionFindings(p)
 	return p.String()
 }

@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/resource/sysctls"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 func requirementsPage() string {

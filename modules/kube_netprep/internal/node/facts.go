@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 )
 
 // The files that every prepared host has.

@@ -42,6 +42,7 @@ type Options struct {
 	NodeAddresses  []netip.Addr   `mapstructure:"node_address"`
 	ClusterNodes   []netip.Prefix `mapstructure:"cluster_nodes"`
 	ClusterClients []netip.Prefix `mapstructure:"cluster_clients"`
+	EtcdClients    []netip.Prefix `mapstructure:"etcd_clients"`
 	EtcdEvents     bool           `mapstructure:"etcd_events_cluster_enabled"`
 
 	ProxyMode     Mode           `mapstructure:"kube_proxy_mode"`
@@ -57,10 +58,11 @@ type Options struct {
 	PodSubnets     []netip.Prefix `mapstructure:"kube_pods_subnet"`
 	ServiceSubnets []netip.Prefix `mapstructure:"kube_service_addresses"`
 
-	Plugin     string   `mapstructure:"kube_network_plugin"`
-	Tunnels    []string `mapstructure:"network_tunnels"`
-	Dataplane  string   `mapstructure:"network_dataplane"`
-	TunnelPort uint16   `mapstructure:"network_tunnel_port"`
+	Plugin          string   `mapstructure:"kube_network_plugin"`
+	Tunnels         []string `mapstructure:"network_tunnels"`
+	Dataplane       string   `mapstructure:"network_dataplane"`
+	TunnelPort      uint16   `mapstructure:"network_tunnel_port"`
+	TunnelInterface string   `mapstructure:"tunnel_interface"`
 	// PluginOptions holds, by name, the options of single plugins. Only the catalog reads them.
 	PluginOptions   map[string]any `mapstructure:"-"`
 	BridgeNetfilter *bool          `mapstructure:"bridge_netfilter"`
@@ -89,12 +91,13 @@ type Options struct {
 	IgnoreFindings []Code `mapstructure:"ignore_findings"`
 	RequireReady   bool   `mapstructure:"require_ready"`
 	RemoveStale    bool   `mapstructure:"remove_stale"`
+	RemovePlugin   bool   `mapstructure:"remove_plugin"`
 	FlushIPVS      bool   `mapstructure:"flush_ipvs"`
 	Force          bool   `mapstructure:"force"`
 }
 
 // OptionsOfOneRun names the options that say how to run, and not what the host needs.
-var OptionsOfOneRun = []string{"state", "live", "verify", "package_timeout", "require_ready", "remove_stale", "flush_ipvs", "force"}
+var OptionsOfOneRun = []string{"state", "live", "verify", "package_timeout", "require_ready", "remove_stale", "remove_plugin", "flush_ipvs", "force"}
 
 // Setting is a sysctl with a value.
 type Setting struct {

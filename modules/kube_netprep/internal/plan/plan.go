@@ -5,14 +5,14 @@ import (
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/advice"
-	"kube_netprep/modules/kube_netprep/internal/dropin"
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/firewall"
+	"kube_netprep/modules/kube_netprep/internal/format/dropin"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/profile"
 	"kube_netprep/modules/kube_netprep/internal/resource"
 	"kube_netprep/modules/kube_netprep/internal/resource/files"
-	"kube_netprep/modules/kube_netprep/internal/resource/firewall"
 	"kube_netprep/modules/kube_netprep/internal/resource/modules"
 	"kube_netprep/modules/kube_netprep/internal/resource/netmanager"
 	"kube_netprep/modules/kube_netprep/internal/resource/packages"
@@ -81,7 +81,7 @@ func Make(opts node.Options, facts *node.Facts) *Plan {
 	findings = slices.Concat(findings, all.Findings, advice.MaskedBootServices(facts, all.Owned), advice.OnSurroundings(needs, facts), conflicts, record.findings)
 	if !facts.System.Privileged && (len(p.Steps) > 0 || opts.Resets() && facts.Netfilter.Unreadable != "") {
 		p.Steps = nil
-		findings = append(findings, finding.New(node.NotRoot, "become", "this host needs changes, and the module does not run as root.", "set become: true, or pass -b."))
+		findings = append(findings, finding.New(finding.NotRoot, "become", "this host needs changes, and the module does not run as root.", "set become: true, or pass -b."))
 	}
 	p.Findings, p.Lasting = finding.Judge(findings, opts.IgnoreFindings), finding.Judge(all.Lasting, opts.IgnoreFindings)
 	return p

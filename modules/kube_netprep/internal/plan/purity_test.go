@@ -11,12 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/plan"
 	pt "kube_netprep/modules/kube_netprep/internal/plan/plantest"
 	"kube_netprep/modules/kube_netprep/internal/profile"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // Two hosts are built alike, and only one is planned for.

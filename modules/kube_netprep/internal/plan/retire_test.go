@@ -5,9 +5,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	pt "kube_netprep/modules/kube_netprep/internal/plan/plantest"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 const (

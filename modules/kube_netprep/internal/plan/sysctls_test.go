@@ -6,11 +6,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	pt "kube_netprep/modules/kube_netprep/internal/plan/plantest"
 	"kube_netprep/modules/kube_netprep/internal/resource/sysctls"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 func userSysctl(name, value string) args { return args{"additional_sysctl": args{name: value}} }
@@ -100,8 +101,8 @@ func TestSysctlWarningsThatBlock(t *testing.T) {
 		assert.True(t, found, code)
 		return f.Blocks
 	}
-	assert.True(t, blocks(node.LinkNotForwarding, args{"node_address": "192.0.2.10"}, uplinkOff))
-	assert.False(t, blocks(node.LinkNotForwarding, args{"node_address": "198.51.100.10"}, uplinkOff), "a management interface")
-	assert.True(t, blocks(node.EphemeralPortsLow, nil, otherFile(sysctlconf.ReservedPorts+" = 1024-65535")))
-	assert.False(t, blocks(node.EphemeralPortsLow, args{"kube_apiserver_node_port_range": "1024-65535"}, otherFile("")))
+	assert.True(t, blocks(finding.LinkNotForwarding, args{"node_address": "192.0.2.10"}, uplinkOff))
+	assert.False(t, blocks(finding.LinkNotForwarding, args{"node_address": "198.51.100.10"}, uplinkOff), "a management interface")
+	assert.True(t, blocks(finding.EphemeralPortsLow, nil, otherFile(sysctlconf.ReservedPorts+" = 1024-65535")))
+	assert.False(t, blocks(finding.EphemeralPortsLow, args{"kube_apiserver_node_port_range": "1024-65535"}, otherFile("")))
 }

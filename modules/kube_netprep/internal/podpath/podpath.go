@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/profile"
@@ -96,7 +97,7 @@ func Obstacle(p *profile.Profile, facts *node.Facts, usable []string, findings [
 		}
 	}
 	for _, pods := range p.Options.PodSubnets {
-		if slices.ContainsFunc(findings, func(f node.Finding) bool { return f.Code == node.SubnetOverlap && f.Subject == pods.String() }) {
+		if slices.ContainsFunc(findings, func(f node.Finding) bool { return f.Code == finding.SubnetOverlap && f.Subject == pods.String() }) {
 			return "the test would take addresses from " + pods.String() + ", which other hosts may have"
 		}
 	}

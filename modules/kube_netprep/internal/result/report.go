@@ -9,10 +9,10 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/engine"
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/firewall"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/plan"
-	"kube_netprep/modules/kube_netprep/internal/resource/firewall"
 	"kube_netprep/modules/kube_netprep/internal/resource/modules"
 	"kube_netprep/modules/kube_netprep/internal/resource/packages"
 	"kube_netprep/modules/kube_netprep/internal/resource/sysctls"

@@ -9,11 +9,11 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/advice"
 	"kube_netprep/modules/kube_netprep/internal/engine"
+	"kube_netprep/modules/kube_netprep/internal/firewall"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/plan"
 	"kube_netprep/modules/kube_netprep/internal/profile"
-	"kube_netprep/modules/kube_netprep/internal/resource/firewall"
 	"kube_netprep/modules/kube_netprep/internal/resource/sysctls"
 	"kube_netprep/modules/kube_netprep/internal/result"
 	"kube_netprep/modules/kube_netprep/internal/spec"

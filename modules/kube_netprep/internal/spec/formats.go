@@ -1,8 +1,10 @@
 package spec
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,6 +13,9 @@ import (
 
 const (
 	oldestKubeVersion node.KubeVersion = 28
+
+	// findingCode is the format whose choices are the declared findings.
+	findingCode = "finding-code"
 
 	digits        = "0123456789"
 	alphanumerics = digits + "abcdefghijklmnopqrstuvwxyz"
@@ -47,6 +52,11 @@ func convert(schema *Schema, value any) (any, error) {
 			return address, nil
 		}
 		return nil, mustBe("an IP address or a DNS name", text)
+	case findingCode:
+		if !slices.Contains(schema.Enum, text) {
+			return nil, errors.New(noMatch(schema, text))
+		}
+		return text, nil
 	case "module":
 		return strings.ReplaceAll(text, "-", "_"), nil
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"kube_netprep/modules/kube_netprep/internal/ansible"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // samples are good values of the options whose schema does not list them.

@@ -10,6 +10,9 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
 
+	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/lists"
+	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/schemas"
 )
 
@@ -109,7 +112,13 @@ func Load(schemaFile string) (*Schema, error) {
 		return nil, err
 	}
 	schema := &Schema{}
-	return schema, json.Unmarshal(content, schema)
+	err = json.Unmarshal(content, schema)
+	for _, property := range schema.Properties {
+		if items := property.Items; items != nil && items.Format == findingCode {
+			items.Enum = lists.Map(finding.Codes(), func(code node.Code) string { return string(code) })
+		}
+	}
+	return schema, err
 }
 
 var options = sync.OnceValue(func() Properties { return must(Load("options.json")).Properties })

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/ansible"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // toSettings reads every form of additional_sysctl into a list of {name, value}.

@@ -25,7 +25,7 @@ func (r *reader) explain(violation *jsonschema.ValidationError, schema *Schema, 
 	choices := strings.Join(schema.Enum, ", ")
 	switch keyword := path.Base(violation.KeywordLocation); {
 	case keyword == "enum" && r.option.Items != nil:
-		r.fail("value of %s must be one or more of: %s. Got no match for: %s%s", name, choices, show(value), didYouMean(show(value), schema.Enum))
+		r.fail("value of %s %s", name, noMatch(schema, value))
 	case keyword == "enum":
 		r.fail("value of %s must be one of: %s, got: %s%s", name, choices, show(value), didYouMean(show(value), schema.Enum))
 	case keyword == "minimum", keyword == "maximum":
@@ -44,6 +44,10 @@ func (r *reader) explain(violation *jsonschema.ValidationError, schema *Schema, 
 	default:
 		r.fail("value of %s is refused (%s), got: %s", name, violation.Message, show(value))
 	}
+}
+
+func noMatch(items *Schema, value any) string {
+	return fmt.Sprintf("must be one or more of: %s. Got no match for: %s%s", strings.Join(items.Enum, ", "), show(value), didYouMean(show(value), items.Enum))
 }
 
 // unsupported reports all the keys that are not among the known ones, or returns nil.

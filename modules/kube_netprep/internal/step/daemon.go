@@ -16,9 +16,3 @@ func (ReloadDaemon) Resource() Resource { return Daemons }
 func (s ReloadDaemon) Action() node.Action {
 	return node.Action{Kind: node.KindReload, Name: s.Name, After: new("reloaded")}
 }
-
-// Undo is nil, because a reload cannot be taken back.
-func (ReloadDaemon) Undo() Step { return nil }
-
-// Command implements Pasteable.
-func (s ReloadDaemon) Command() string { return s.ByHand }

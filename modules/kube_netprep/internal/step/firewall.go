@@ -32,12 +32,6 @@ func (s FirewallRule) Action() node.Action {
 	return action
 }
 
-// Undo implements Step.
-func (s FirewallRule) Undo() Step {
-	s.Remove = !s.Remove
-	return s
-}
-
 // ReloadFirewall writes our part of a firewall's files afresh, and makes the running firewall read them.
 type ReloadFirewall struct {
 	Firewall string
@@ -55,9 +49,6 @@ func (s ReloadFirewall) Action() node.Action {
 	return node.Action{Kind: node.KindReload, Name: s.Firewall, After: new("our files rewritten")}
 }
 
-// Undo is nil, because a reload cannot be taken back.
-func (ReloadFirewall) Undo() Step { return nil }
-
 // GuardNodePorts sets the ruleset that keeps NodePorts to the cluster's clients. A nil After removes it.
 type GuardNodePorts struct {
 	Before, After *string
@@ -70,9 +61,4 @@ func (GuardNodePorts) Resource() Resource { return Firewall }
 // Action implements Step.
 func (s GuardNodePorts) Action() node.Action {
 	return node.Action{Kind: node.KindFile, Name: node.GuardFile, Before: s.Before, After: s.After}
-}
-
-// Undo implements Step.
-func (s GuardNodePorts) Undo() Step {
-	return GuardNodePorts{Before: s.After, After: s.Before, Live: s.Live}
 }

@@ -19,9 +19,6 @@ func (s InstallPackage) Action() node.Action {
 	return node.Action{Kind: node.KindPackage, Name: s.Name, Before: new("absent"), After: new("present")}
 }
 
-// Undo is nil, because other software may have come to rely on the package.
-func (InstallPackage) Undo() Step { return nil }
-
 // LoadModule loads a kernel module.
 type LoadModule struct{ Name string }
 
@@ -32,9 +29,6 @@ func (LoadModule) Resource() Resource { return Modules }
 func (s LoadModule) Action() node.Action {
 	return node.Action{Kind: node.KindModule, Name: s.Name, Before: new("unloaded"), After: new("loaded")}
 }
-
-// Undo is nil, because unloading a module takes it from all its users.
-func (LoadModule) Undo() Step { return nil }
 
 // SetSysctl gives a key of the running kernel a value.
 type SetSysctl struct {
@@ -51,15 +45,7 @@ func (s SetSysctl) Action() node.Action {
 	return node.Action{Kind: node.KindSysctl, Name: s.Name, Before: s.Before, After: &s.Value}
 }
 
-// Undo implements Step.
-func (s SetSysctl) Undo() Step {
-	if s.Before == nil {
-		return nil
-	}
-	return SetSysctl{Name: s.Name, Value: *s.Before, Before: &s.Value}
-}
-
-// Command implements Pasteable.
+// Command has the same effect when it is pasted into a root shell.
 func (s SetSysctl) Command() string { return words.Command("sysctl", "-w", s.Name+"="+s.Value) }
 
 // PutFile replaces one of our files as a whole. A nil After removes it, and a nil Before says that it does not exist.
@@ -76,17 +62,14 @@ func (s PutFile) Action() node.Action {
 	return node.Action{Kind: node.KindFile, Name: s.Path, Before: s.Before, After: s.After}
 }
 
-// Undo implements Step.
-func (s PutFile) Undo() Step { return PutFile{Path: s.Path, Before: s.After, After: s.Before} }
-
-// Command implements Pasteable.
+// Command has the same effect when it is pasted into a root shell.
 func (s PutFile) Command() string {
 	if s.After == nil {
 		return words.Command("rm", "-f", s.Path)
 	}
 	lines := strings.Split(strings.TrimSuffix(*s.After, "\n"), "\n")
-	return words.Command("mkdir", "-p", path.Dir(s.Path)) + " && " +
-		words.Command(append([]string{"printf", `%s\n`}, lines...)...) + " > " + words.Command(s.Path)
+	return words.Script(words.Command("mkdir", "-p", path.Dir(s.Path)),
+		words.Command(append([]string{"printf", `%s\n`}, lines...)...)+" > "+words.Command(s.Path))
 }
 
 // RemoveObject removes something that kube-proxy left in the kernel.
@@ -102,6 +85,3 @@ func (RemoveObject) Resource() Resource { return ProxyObjects }
 func (s RemoveObject) Action() node.Action {
 	return node.Action{Kind: s.Object.Kind, Name: s.Object.String(), Before: present}
 }
-
-// Undo is nil. kube-proxy makes its objects again when it starts.
-func (RemoveObject) Undo() Step { return nil }

@@ -20,9 +20,6 @@ func (s SaveRecord) Action() node.Action {
 	return node.Action{Kind: node.KindFile, Name: node.StateFile, Before: s.Before, After: s.After}
 }
 
-// Undo is nil. The next plan drops whatever was recorded and did not happen.
-func (SaveRecord) Undo() Step { return nil }
-
 // RemoveRecord is the last step of a reset.
 type RemoveRecord struct {
 	// Directories were made for our files, and go unless somebody else has come to use them.
@@ -37,6 +34,3 @@ func (RemoveRecord) Resource() Resource { return Record }
 func (s RemoveRecord) Action() node.Action {
 	return node.Action{Kind: node.KindFile, Name: node.StateFile, Before: s.Before}
 }
-
-// Undo is nil, because nothing is left to record.
-func (RemoveRecord) Undo() Step { return nil }

@@ -54,3 +54,6 @@ func Command(argv ...string) string { return shellescape.QuoteCommand(argv) }
 func CommentOut(file string, line int) string {
 	return Command("sed", "-i", "--follow-symlinks", fmt.Sprintf("%ds/^/# /", line), file)
 }
+
+// Script puts one command on each line. The rest is skipped when one fails, and it still works where a display joins the lines.
+func Script(commands ...string) string { return strings.Join(commands, " &&\n  ") }

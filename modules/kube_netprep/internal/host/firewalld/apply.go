@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"kube_netprep/modules/kube_netprep/internal/firewalldconf"
+	firewalldconf "kube_netprep/modules/kube_netprep/internal/firewall/firewalld"
 	"kube_netprep/modules/kube_netprep/internal/host/bus"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/program"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/godbus/dbus/v5"
 
-	"kube_netprep/modules/kube_netprep/internal/firewalldconf"
+	firewalldconf "kube_netprep/modules/kube_netprep/internal/firewall/firewalld"
 	"kube_netprep/modules/kube_netprep/internal/host/bus"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )

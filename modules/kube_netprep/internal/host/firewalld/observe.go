@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
-	"kube_netprep/modules/kube_netprep/internal/conffile"
-	"kube_netprep/modules/kube_netprep/internal/firewalldconf"
+	firewalldconf "kube_netprep/modules/kube_netprep/internal/firewall/firewalld"
+	"kube_netprep/modules/kube_netprep/internal/format/conffile"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/netdb"
 	"kube_netprep/modules/kube_netprep/internal/host/state"

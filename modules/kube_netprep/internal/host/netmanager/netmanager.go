@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"kube_netprep/modules/kube_netprep/internal/conffile"
+	"kube_netprep/modules/kube_netprep/internal/format/conffile"
 	"kube_netprep/modules/kube_netprep/internal/host/bus"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/process"

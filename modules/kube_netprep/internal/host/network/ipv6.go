@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"kube_netprep/modules/kube_netprep/internal/conffile"
+	"kube_netprep/modules/kube_netprep/internal/format/conffile"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/words"

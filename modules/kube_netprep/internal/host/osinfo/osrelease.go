@@ -3,7 +3,7 @@ package osinfo
 import (
 	"strings"
 
-	"kube_netprep/modules/kube_netprep/internal/conffile"
+	"kube_netprep/modules/kube_netprep/internal/format/conffile"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/spec"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // Encode is the content of the state file.

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"kube_netprep/modules/kube_netprep/internal/dropin"
+	"kube_netprep/modules/kube_netprep/internal/format/dropin"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 

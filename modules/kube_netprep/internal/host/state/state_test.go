@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
@@ -16,7 +17,7 @@ var everyField = node.Record{
 	Version: 2, Mode: node.IPVS, Plugin: "calico", Dataplane: "nftables", NodePorts: "30000-32767",
 	KubeVIPs:     []node.KubeVIP{{Address: "192.0.2.10", Port: 6443}},
 	KernelTest:   node.TestOutcome{Digest: "00ff", FailedStep: "dummy link"},
-	HostPathTest: node.TestOutcome{Digest: "ff00", Findings: []node.Finding{{Code: node.FirewallBlocks, Severity: node.Warning, Blocks: true}}},
+	HostPathTest: node.TestOutcome{Digest: "ff00", Findings: []node.Finding{{Code: finding.FirewallBlocks, Severity: node.Warning, Blocks: true}}},
 	Owned: node.OwnedList{
 		{Kind: node.KindModule, Name: "ip_vs", NeededBy: []string{"kube-proxy"}},
 		{

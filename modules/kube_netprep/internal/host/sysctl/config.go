@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // ReadConfig returns the host's sysctl files without our own. One that cannot be read is left to hostfs.TakeGaps.

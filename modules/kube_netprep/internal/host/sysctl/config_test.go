@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 func rootAfter(t *testing.T, script string) hostfs.Root {

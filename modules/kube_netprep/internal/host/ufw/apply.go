@@ -10,11 +10,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	ufwconf "kube_netprep/modules/kube_netprep/internal/firewall/ufw"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/program"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/ufwconf"
 )
 
 const (

@@ -5,13 +5,13 @@ import (
 	"slices"
 	"strings"
 
-	"kube_netprep/modules/kube_netprep/internal/conffile"
+	ufwconf "kube_netprep/modules/kube_netprep/internal/firewall/ufw"
+	"kube_netprep/modules/kube_netprep/internal/format/conffile"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/netdb"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
 	"kube_netprep/modules/kube_netprep/internal/host/systemd"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/ufwconf"
 )
 
 const (

@@ -10,10 +10,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/spec"
 	"kube_netprep/modules/kube_netprep/internal/supply"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // Args are a task's arguments.

@@ -59,6 +59,6 @@ func Obstacle(facts *node.Facts, name string) (node.Finding, bool) {
 	if failure, failed := facts.Failures.Of(node.KindFile, name); failed {
 		reason = failure.Reason
 	}
-	return finding.New(node.WriteFailed, name, name+" cannot be written: "+reason+".",
+	return finding.New(finding.WriteFailed, name, name+" cannot be written: "+reason+".",
 		"make it and "+path.Dir(name)+" writable, with room to spare, and run again."), reason != ""
 }

@@ -63,7 +63,7 @@ func wordEach(code node.Code, wants []supply.Want, word func(group []supply.Want
 
 func (p planner) findings(troubled map[trouble][]supply.Want) []node.Finding {
 	if p.facts.Image && p.facts.Kernels.Current.Release == "" && !p.EtcdOnly {
-		return []node.Finding{finding.New(node.ModuleMissing, "/lib/modules", "no kernel is installed in this root, so its modules cannot be judged.",
+		return []node.Finding{finding.New(finding.ModuleMissing, "/lib/modules", "no kernel is installed in this root, so its modules cannot be judged.",
 			"install the kernel before you run kube_netprep.")}
 	}
 	if container := p.facts.System.Container; container != "" {
@@ -96,7 +96,7 @@ func persistCommand(wants []supply.Want, file string) string {
 // InContainer words the findings for modules that only a container's outer host can load.
 func InContainer(container string, lacking []supply.Want) []node.Finding {
 	lacking = lists.Where(lacking, func(w supply.Want) bool { return w.Required || w.Loses != "" })
-	return wordEach(node.ContainerHost, lacking, func(group []supply.Want) (string, string) {
+	return wordEach(finding.ContainerHost, lacking, func(group []supply.Want) (string, string) {
 		return fmt.Sprintf("this %s container cannot load %s.", container, describe(group, "or")),
 			"on the outer host run: " + words.Command(append([]string{"modprobe", "-a"}, namesOf(lacking)...)...) + " && " +
 				persistCommand(lacking, "/etc/modules-load.d/kubernetes-guests.conf")
@@ -114,7 +114,7 @@ func (p planner) missing(wants []supply.Want) (findings []node.Finding) {
 				continue
 			}
 		}
-		findings = append(findings, wordEach(node.ModuleMissing, group, func(group []supply.Want) (string, string) {
+		findings = append(findings, wordEach(finding.ModuleMissing, group, func(group []supply.Want) (string, string) {
 			message := "kernel " + kernel.Release + " has no " + describe(group, "or") + "."
 			if kernel.Modules[group[0].Name].State == node.Loaded {
 				message = "kernel " + kernel.Release + " no longer has on disk " + describe(group, "or") + "; what is loaded will be gone after a reboot."
@@ -151,7 +151,7 @@ func (p planner) blocked(wants []supply.Want) (findings []node.Finding) {
 		if block.Line == 0 {
 			place, fix = "the kernel command line", "take "+block.Module+" out of "+block.Directive+" in the boot loader's configuration, and reboot."
 		}
-		findings = append(findings, wordEach(node.ModuleBlocked, group, func(group []supply.Want) (string, string) {
+		findings = append(findings, wordEach(finding.ModuleBlocked, group, func(group []supply.Want) (string, string) {
 			return fmt.Sprintf("%q in %s blocks %s.", block.Directive, place, describe(group, "and")), fix
 		})...)
 	}
@@ -160,11 +160,11 @@ func (p planner) blocked(wants []supply.Want) (findings []node.Finding) {
 
 func (p planner) locked(wants []supply.Want) []node.Finding {
 	if p.facts.Kernels.Locked == "" {
-		return wordEach(node.ModuleFailed, wants, func(group []supply.Want) (string, string) {
+		return wordEach(finding.ModuleFailed, wants, func(group []supply.Want) (string, string) {
 			return "this host has no modprobe to load " + describe(group, "and") + ".", "install it: " + p.Supply.InstallCommand("kmod")
 		})
 	}
-	findings := wordEach(node.ModulesLocked, wants, func(group []supply.Want) (string, string) {
+	findings := wordEach(finding.ModulesLocked, wants, func(group []supply.Want) (string, string) {
 		return p.facts.Kernels.Locked + ", so the kernel will not load " + describe(group, "or") + ".",
 			"have them loaded before the lock, by a reboot after: " + persistCommand(wants, node.ModulesFile)
 	})
@@ -181,9 +181,9 @@ func (p planner) failed(wants []supply.Want) (findings []node.Finding) {
 	}
 	for _, group := range lists.GroupBy(wants, func(w supply.Want) string { return failureOf(w).Reason }) {
 		failure := failureOf(group[0])
-		code, fix := node.ModuleFailed, "look for the cause with: "+words.Command("modprobe", "-v", group[0].Name)+"; dmesg | tail"
+		code, fix := finding.ModuleFailed, "look for the cause with: "+words.Command("modprobe", "-v", group[0].Name)+"; dmesg | tail"
 		if failure.Denied {
-			code, fix = node.ModulesLocked, "reinstall the kernel's signed modules, or lift the lock and reboot."
+			code, fix = finding.ModulesLocked, "reinstall the kernel's signed modules, or lift the lock and reboot."
 		}
 		findings = append(findings, wordEach(code, group, func(group []supply.Want) (string, string) {
 			return "modprobe could not load " + describe(group, "or") + ": " + cmp.Or(failure.Reason, "it gave no reason"), fix

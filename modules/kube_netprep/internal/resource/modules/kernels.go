@@ -41,7 +41,7 @@ func (p planner) nextKernel() (needed []packages.Package, findings []node.Findin
 		needed = []packages.Package{{Name: name, NeededBy: neededBy(lacking), ForKernel: true}}
 	}
 	if !p.canInstallAll(next, lacking) {
-		findings = []node.Finding{finding.New(node.NextKernelUnready, next.Release,
+		findings = []node.Finding{finding.New(finding.NextKernelUnready, next.Release,
 			"kernel "+next.Release+" is likely to boot next and has no "+describe(lacking, "or")+".", fix)}
 	}
 	return needed, findings
@@ -62,12 +62,12 @@ func (p planner) otherKernel(required []supply.Want, gone string) (node.Finding,
 		lacking := p.lackingIn(other)
 		newer := i == 0 && kernels.NewerInstalled
 		if !p.facts.Image && (len(lacking) == 0 || newer && gone != "" && p.canInstallAll(other, lacking)) {
-			reboot := finding.New(node.RebootRequired, running, seen+". The installed kernel "+other.Release+" can be made ready.",
+			reboot := finding.New(finding.RebootRequired, running, seen+". The installed kernel "+other.Release+" can be made ready.",
 				"reboot into "+other.Release+" and run again.")
 			reboot.EndsWithReboot = true
 			return reboot, true
 		}
 	}
-	return finding.New(node.KernelUpdateRequired, running, seen+".",
+	return finding.New(finding.KernelUpdateRequired, running, seen+".",
 		"update the kernel, reboot and run again, or enable a repository that still has "+gone+"."), gone != ""
 }

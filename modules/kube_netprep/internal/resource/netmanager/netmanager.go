@@ -48,13 +48,11 @@ func Wanted(needs *profile.Profile, facts *node.Facts) (wanted []files.File, fin
 		case !needs.Retire && facts.Files[c.file].Exists && len(lists.Union(written, c.interfaces...)) == len(written):
 			// A node in use keeps the drop-in of an earlier run.
 		case c.running || facts.Neighbours.Systemd:
-			remedy := step.Remedy{Text: "set manage_network_manager: true, or run", Steps: []step.Pasteable{
-				step.PutFile{Path: c.pasted, After: new(c.content(strings.TrimSuffix(path.Base(c.pasted), ".conf"), c.interfaces))},
-			}}
+			commands := []string{step.PutFile{Path: c.pasted, After: new(c.content(strings.TrimSuffix(path.Base(c.pasted), ".conf"), c.interfaces))}.Command()}
 			if c.running && c.reload != "" {
-				remedy.Steps = append(remedy.Steps, step.ReloadDaemon{Name: c.daemon, ByHand: c.reload})
+				commands = append(commands, c.reload)
 			}
-			findings = append(findings, finding.New(node.NetworkManagerConflict, c.subject, c.message, remedy.String()))
+			findings = append(findings, finding.New(finding.NetworkManagerConflict, c.subject, c.message, "set manage_network_manager: true, or run: "+words.Script(commands...)))
 		}
 	}
 	return wanted, findings
@@ -140,7 +138,7 @@ func Reloads(facts *node.Facts, written resource.Plan) (plan resource.Plan) {
 			continue
 		}
 		plan.Owned = append(plan.Owned, due)
-		plan.Findings = append(plan.Findings, finding.New(node.NetworkManagerConflict, d.reload.Name,
+		plan.Findings = append(plan.Findings, finding.New(finding.NetworkManagerConflict, d.reload.Name,
 			d.reload.Name+" has not read "+d.file+" yet, because it could not be reloaded: "+failure.Reason+".", d.reload.ByHand))
 	}
 	return plan

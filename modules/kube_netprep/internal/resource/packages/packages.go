@@ -46,7 +46,7 @@ func Plan(needs *profile.Profile, facts *node.Facts, ofKernel []Package) Planned
 		p := Package{Name: catalog.PackageOf(tool, facts.System.Distro, facts.Packages), Present: facts.Packages.Tools[tool], NeededBy: users}
 		planned.Packages = append(planned.Packages, p)
 		if !p.Present && slices.Contains(facts.Installed, p.Name) {
-			planned.Findings = append(planned.Findings, finding.New(node.PackageFailed, p.Name,
+			planned.Findings = append(planned.Findings, finding.New(finding.PackageFailed, p.Name,
 				"package "+p.Name+" is installed, yet the host has no "+tool+" program, which "+words.WhoNeeds(users)+".", "reinstall "+p.Name+"."))
 		}
 	}
@@ -78,11 +78,11 @@ func absences(needed []Package, from supply.Supply, facts *node.Facts) (findings
 		}
 	}
 	if len(unmanaged) > 0 {
-		findings = append(findings, finding.New(node.PackageMissing, strings.Join(unmanaged, ", "),
+		findings = append(findings, finding.New(finding.PackageMissing, strings.Join(unmanaged, ", "),
 			"the host lacks "+words.And(unmanaged)+", which "+words.WhoNeeds(users)+", and "+from.WhyUnmanaged()+".", from.InstallAdvice(unmanaged...)))
 	}
 	if len(failed) > 0 {
-		findings = append(findings, finding.New(node.PackageFailed, strings.Join(failed, ", "),
+		findings = append(findings, finding.New(finding.PackageFailed, strings.Join(failed, ", "),
 			facts.Packages.Manager+" could not install "+words.And(failed)+": "+strings.Join(reasons, "\n"),
 			"mend the cause or raise package_timeout, and run again; or stage the packages with: "+from.InstallCommand(failed...)))
 	}

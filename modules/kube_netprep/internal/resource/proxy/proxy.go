@@ -35,7 +35,7 @@ func Plan(needs *profile.Profile, facts *node.Facts) resource.Plan {
 		}
 	}
 	if len(held) > 0 {
-		plan.Findings = append(plan.Findings, finding.New(node.RemovalFailed, held[0].object.String(), "cannot remove "+words.AFew(held)+".",
+		plan.Findings = append(plan.Findings, finding.New(finding.RemovalFailed, held[0].object.String(), "cannot remove "+words.AFew(held)+".",
 			"remove the rules that still refer to them, and run again."))
 	}
 
@@ -43,7 +43,7 @@ func Plan(needs *profile.Profile, facts *node.Facts) resource.Plan {
 	case !needs.Options.Resets() && len(doomed) == 0:
 		plan.Findings = append(plan.Findings, leftBehind(needs, facts)...)
 	case needs.Options.Resets() && !needs.Options.FlushIPVS && len(foreign) > 0:
-		plan.Findings = append(plan.Findings, finding.New(node.IPVSKept, foreign[0].String(),
+		plan.Findings = append(plan.Findings, finding.New(finding.IPVSKept, foreign[0].String(),
 			"IPVS services that do not belong to Kubernetes were kept: "+words.AFew(foreign)+".", "set flush_ipvs: true to remove them too."))
 	}
 	return plan
@@ -108,11 +108,11 @@ func unlisted(needs *profile.Profile, facts *node.Facts) []node.Finding {
 	case reason == "":
 		return nil
 	case !facts.System.Privileged:
-		return []node.Finding{finding.New(node.NotChecked, "netfilter", unchecked, "run as root: set become: true.").As(node.Info)}
+		return []node.Finding{finding.New(finding.NotChecked, "netfilter", unchecked, "run as root: set become: true.").As(node.Info)}
 	case needs.Options.Resets() || needs.Options.RemoveStale:
-		return []node.Finding{finding.New(node.RemovalFailed, "netfilter", "kube-proxy's objects could not be listed: "+reason+".", fix)}
+		return []node.Finding{finding.New(finding.RemovalFailed, "netfilter", "kube-proxy's objects could not be listed: "+reason+".", fix)}
 	}
-	return []node.Finding{finding.New(node.NotChecked, "netfilter", unchecked, fix)}
+	return []node.Finding{finding.New(finding.NotChecked, "netfilter", unchecked, fix)}
 }
 
 func leftBehind(needs *profile.Profile, facts *node.Facts) []node.Finding {
@@ -132,7 +132,7 @@ func leftBehind(needs *profile.Profile, facts *node.Facts) []node.Finding {
 	modes := leftBy(found)
 	// The signs of a mode say more than the thousands of objects beside them.
 	slices.Reverse(found)
-	return []node.Finding{finding.New(node.StaleProxyState, words.And(modes),
+	return []node.Finding{finding.New(finding.StaleProxyState, words.And(modes),
 		fmt.Sprintf("kube-proxy's %s mode left objects that can still take traffic: %s.", words.Or(modes), words.AFew(found)), fix)}
 }
 

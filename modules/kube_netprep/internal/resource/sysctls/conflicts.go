@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
@@ -104,6 +104,6 @@ func (s Sysctl) conflict(entry sysctlconf.Entry, outcome string) node.Finding {
 	if s.Name == sysctlconf.ReservedPorts {
 		fix = fmt.Sprintf("make that line: %s = %s", s.Name, node.PortsIn(entry.Value).Union(node.PortsIn(s.Boot)))
 	}
-	return finding.New(node.SysctlConflict, s.Name,
+	return finding.New(finding.SysctlConflict, s.Name,
 		fmt.Sprintf("%s has %q, which %s; %s %s.", placeOf(entry), entry.Text, outcome, words.WhoNeeds(s.NeededBy), s.Own), fix)
 }

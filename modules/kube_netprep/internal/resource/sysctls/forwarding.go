@@ -6,9 +6,9 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // routerAdvertisements is the needed_by of an accept_ra.
@@ -33,7 +33,7 @@ func (p planner) guardForwarding(list *needList) (findings []node.Finding) {
 		}
 	}
 	if p.facts.Image && !slices.ContainsFunc(list.sysctls, func(s Sysctl) bool { return isAcceptRA(s.Name) }) {
-		findings = append(findings, finding.New(node.IPv6RouteUnguarded, sysctlconf.ForwardIPv6,
+		findings = append(findings, finding.New(finding.IPv6RouteUnguarded, sysctlconf.ForwardIPv6,
 			"with IPv6 forwarding on, the kernel ignores router advertisements on a link whose accept_ra is 1, and an image's links are not known yet.",
 			"unless systemd-networkd or NetworkManager handles them, add the uplink's key to "+catalog.UserSysctls+", such as net.ipv6.conf.eth0.accept_ra: 2"))
 	}
@@ -64,7 +64,7 @@ func (p planner) uplinksApart(needed []Sysctl) (findings []node.Finding) {
 		key := sysctlconf.LinkKey("ipv4", link, "forwarding")
 		given := slices.ContainsFunc(needed, func(s Sysctl) bool { return s.Name == key })
 		if p.Options.IPv4 && !p.EtcdOnly && !given && p.forwardsApart(key) {
-			apart := finding.New(node.LinkNotForwarding, key, key+" is 0, now or after a boot, so what arrives on "+link+" does not reach pods.",
+			apart := finding.New(finding.LinkNotForwarding, key, key+" is 0, now or after a boot, so what arrives on "+link+" does not reach pods.",
 				"add to "+catalog.UserSysctls+": {name: "+key+", value: 1}")
 			uplink, _ := lists.Find(p.facts.Network.Links, func(l node.Link) bool { return l.Name == link })
 			apart.Blocks = slices.ContainsFunc(uplink.Addresses, func(a netip.Prefix) bool { return slices.Contains(p.Options.NodeAddresses, a.Addr()) })

@@ -6,11 +6,11 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/profile"
 	"kube_netprep/modules/kube_netprep/internal/supply"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/words"
 )
 

@@ -8,12 +8,12 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/resource/modules"
 	"kube_netprep/modules/kube_netprep/internal/step"
 	"kube_netprep/modules/kube_netprep/internal/supply"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
@@ -25,7 +25,7 @@ func (p planner) ipv6Off(needed []Sysctl) []node.Finding {
 	}
 	var live []node.Finding
 	if off := p.facts.Network.IPv6Off; off != nil {
-		live = []node.Finding{finding.New(node.IPv6Disabled, off.Subject, "IPv6 is off: "+strings.TrimSuffix(off.Seen, ".")+consequence, off.Fix)}
+		live = []node.Finding{finding.New(finding.IPv6Disabled, off.Subject, "IPv6 is off: "+strings.TrimSuffix(off.Seen, ".")+consequence, off.Fix)}
 		if !slices.Contains(ipv6Switches, off.Subject) {
 			return live
 		}
@@ -43,7 +43,7 @@ func (p planner) ipv6Off(needed []Sysctl) []node.Finding {
 		return live
 	}
 	return lists.Map(lines, func(entry sysctlconf.Entry) node.Finding {
-		return finding.New(node.IPv6Disabled, entry.Key, placeOf(entry)+" turns IPv6 off with "+strconv.Quote(entry.Text)+consequence,
+		return finding.New(finding.IPv6Disabled, entry.Key, placeOf(entry)+" turns IPv6 off with "+strconv.Quote(entry.Text)+consequence,
 			"comment the line out and turn IPv6 on: "+words.CommentOut(entry.File, entry.Line)+" && "+step.SetSysctl{Name: sysctlconf.DisableIPv6, Value: "0"}.Command())
 	})
 }
@@ -60,15 +60,15 @@ func (p planner) canSet(s Sysctl) ([]node.Finding, bool) {
 	_, unnameable := sysctlconf.Canonical(s.Name)
 	switch spelled := prefix + "." + strings.ReplaceAll(link, ".", "/") + "." + setting; {
 	case isOfLink && spelled != s.Name:
-		return refuse(node.SysctlUnknown, "there is no "+s.Name+", because a dot in the name of an interface is written as a slash.",
+		return refuse(finding.SysctlUnknown, "there is no "+s.Name+", because a dot in the name of an interface is written as a slash.",
 			"in "+catalog.UserSysctls+", write: "+spelled)
 	case unnameable != nil:
-		return refuse(node.SysctlUnknown, fmt.Sprintf("a boot file cannot name the interface %q, whose %s %s.", link, setting, words.WhoNeeds(s.NeededBy)),
+		return refuse(finding.SysctlUnknown, fmt.Sprintf("a boot file cannot name the interface %q, whose %s %s.", link, setting, words.WhoNeeds(s.NeededBy)),
 			"rename the interface.")
 	case p.facts.Image && (module == "" || provider.Persist || p.facts.Kernels.Current.Modules[module].State == node.Builtin):
 		return nil, true
 	case exists && live.Unreadable && p.facts.System.Privileged:
-		return refuse(node.SysctlRejected, s.Name+" cannot be read back, so it is a command and not a setting that can be kept.",
+		return refuse(finding.SysctlRejected, s.Name+" cannot be read back, so it is a command and not a setting that can be kept.",
 			"take it out of "+catalog.UserSysctls+".")
 	case exists && (live.Unreadable || sysctlconf.SameValue(live.Value, s.Value)):
 		return nil, true
@@ -95,7 +95,7 @@ func (p planner) canSet(s Sysctl) ([]node.Finding, bool) {
 	case p.facts.System.GuestNetwork:
 		fix = "correct the name, or set it on the outer host: some keys exist only in the first network namespace."
 	}
-	return refuse(node.SysctlUnknown, "this kernel has no "+s.Name+", which "+words.WhoNeeds(s.NeededBy)+".", fix)
+	return refuse(finding.SysctlUnknown, "this kernel has no "+s.Name+", which "+words.WhoNeeds(s.NeededBy)+".", fix)
 }
 
 // loadsUserModule reports whether keys that we know nothing of may still appear.
@@ -109,11 +109,11 @@ func writeObstacles(facts *node.Facts, write step.SetSysctl, purpose string) []n
 	failure, _ := facts.Failures.Of(node.KindSysctl, write.Name)
 	switch failed := slices.Contains(failure.Refused, write.Value); {
 	case !live.Writable || failed && failure.Denied:
-		remedy := step.Remedy{Text: "make /proc/sys writable and give root CAP_NET_ADMIN, or where this host is managed from run", Steps: []step.Pasteable{write}}
-		return []node.Finding{finding.New(node.SysctlReadonly, write.Name,
-			fmt.Sprintf("%s is %q and cannot be set here to %q%s.", write.Name, live.Value, write.Value, purpose), remedy.String())}
+		fix := "make /proc/sys writable and give root CAP_NET_ADMIN, or where this host is managed from run: " + write.Command()
+		return []node.Finding{finding.New(finding.SysctlReadonly, write.Name,
+			fmt.Sprintf("%s is %q and cannot be set here to %q%s.", write.Name, live.Value, write.Value, purpose), fix)}
 	case failed:
-		return []node.Finding{finding.New(node.SysctlRejected, write.Name,
+		return []node.Finding{finding.New(finding.SysctlRejected, write.Name,
 			fmt.Sprintf("the kernel did not take %s = %s%s: %s", write.Name, write.Value, purpose, failure.Reason),
 			"give it a value that the kernel accepts, written as it reads back in: "+words.Command("sysctl", write.Name))}
 	}

@@ -6,10 +6,10 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/step"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // enoughEphemeralPorts is how many ports outgoing connections must be left with, unless that is over half of their range.
@@ -45,7 +45,7 @@ func (p planner) shareReservedPorts(list *needList) (findings []node.Finding) {
 			continue
 		}
 		if spared := reserve(node.PortsIn(setting.Value)); spared != nil {
-			findings = append(findings, finding.New(node.EphemeralPortsLow, catalog.UserSysctls,
+			findings = append(findings, finding.New(finding.EphemeralPortsLow, catalog.UserSysctls,
 				fmt.Sprintf("%s reserves so many ports that outgoing connections would have few or none left in %s, so %.200s is not reserved.", catalog.UserSysctls, ranges[0], spared),
 				"reserve fewer ports, or move "+sysctlconf.EphemeralPorts+" in "+catalog.UserSysctls+"."))
 		}
@@ -55,7 +55,7 @@ func (p planner) shareReservedPorts(list *needList) (findings []node.Finding) {
 		nodePorts = nil
 	}
 	if spared := reserve(nodePorts); spared != nil {
-		findings = append(findings, finding.New(node.EphemeralPortsLow, "kube_apiserver_node_port_range",
+		findings = append(findings, finding.New(finding.EphemeralPortsLow, "kube_apiserver_node_port_range",
 			fmt.Sprintf("reserving the NodePorts %s would leave outgoing connections few or no ports in %s, so %s is not reserved. "+
 				"A NodePort there can collide with an outgoing connection.", p.Options.NodePorts, ranges[0], spared),
 			"narrow kube_apiserver_node_port_range, or move "+sysctlconf.EphemeralPorts+" out of it in "+catalog.UserSysctls+"."))
@@ -64,7 +64,7 @@ func (p planner) shareReservedPorts(list *needList) (findings []node.Finding) {
 		reserve(node.PortsIn(record.Value))
 	}
 	if i := slices.IndexFunc(ranges, others.Covers); i >= 0 {
-		findings = append(findings, finding.New(node.EphemeralPortsLow, sysctlconf.ReservedPorts,
+		findings = append(findings, finding.New(finding.EphemeralPortsLow, sysctlconf.ReservedPorts,
 			fmt.Sprintf("another program or file reserves all of %s, now or after a boot, so this host can open no connection.", ranges[i]),
 			"reserve fewer ports where that is set; to find the file, run: grep -r ip_local_reserved_ports /etc/sysctl.conf /etc/sysctl.d").Blocking())
 	}

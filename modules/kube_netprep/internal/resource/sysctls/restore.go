@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/step"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // restore aims the keys that we let go at the values that they would have without us.
@@ -17,8 +17,8 @@ func (p *valuePlan) restore(retired node.OwnedList) {
 		switch {
 		case isForwarding(record.Name) && forwardingUser(p.facts) != "":
 			if p.wouldSwitchOff(record) {
-				remedy := step.Remedy{Text: "if nothing behind that bridge needs it, run", Steps: []step.Pasteable{step.SetSysctl{Name: record.Name, Value: "0"}}}
-				p.kept = append(p.kept, finding.New(node.ForwardingKept, record.Name, record.Name+" stays on because "+forwardingUser(p.facts)+" exists.", remedy.String()))
+				fix := "if nothing behind that bridge needs it, run: " + step.SetSysctl{Name: record.Name, Value: "0"}.Command()
+				p.kept = append(p.kept, finding.New(finding.ForwardingKept, record.Name, record.Name+" stays on because "+forwardingUser(p.facts)+" exists.", fix))
 			}
 		case isSwitch(record.Name):
 			p.putBack(record, writeOrder(record.Name))
@@ -48,7 +48,7 @@ func (p *valuePlan) putBack(record node.Owned, order int) {
 	if i := slices.IndexFunc(values, func(value string) bool { return !slices.Contains(failure.Refused, value) }); i >= 0 {
 		p.aim(record.Name, values[i], order)
 	} else if len(values) > 0 {
-		p.kept = append(p.kept, finding.New(node.SysctlKept, record.Name,
+		p.kept = append(p.kept, finding.New(finding.SysctlKept, record.Name,
 			record.Name+" has left the boot file, but the kernel refused to put it back: "+failure.Reason, "reboot."))
 	}
 }

@@ -3,8 +3,8 @@ package sysctls
 import (
 	"slices"
 
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 func isSwitch(name string) bool {

@@ -7,15 +7,15 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
-	"kube_netprep/modules/kube_netprep/internal/dropin"
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/format/dropin"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/profile"
 	"kube_netprep/modules/kube_netprep/internal/resource"
 	"kube_netprep/modules/kube_netprep/internal/resource/modules"
 	"kube_netprep/modules/kube_netprep/internal/step"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // Sysctl is a kernel setting that the host needs.
@@ -67,7 +67,7 @@ func (p planner) needed() ([]Sysctl, []node.Finding) {
 	list := listFor(p.Profile, p.bridged())
 	findings := p.guardForwarding(list)
 	for _, problem := range list.contradictions {
-		findings = append(findings, finding.New(node.SysctlConflict, catalog.UserSysctls, problem.Message+".", "take that key out of "+catalog.UserSysctls+"."))
+		findings = append(findings, finding.New(finding.SysctlConflict, catalog.UserSysctls, problem.Message+".", "take that key out of "+catalog.UserSysctls+"."))
 	}
 	findings = append(findings, p.shareReservedPorts(list)...)
 

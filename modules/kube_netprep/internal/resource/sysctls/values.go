@@ -3,12 +3,12 @@ package sysctls
 import (
 	"slices"
 
-	"kube_netprep/modules/kube_netprep/internal/dropin"
+	"kube_netprep/modules/kube_netprep/internal/format/dropin"
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/profile"
 	"kube_netprep/modules/kube_netprep/internal/step"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 // valuePlan works out the live values, and the records before and after the changes.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/sysctlconf"
 )
 
 const (

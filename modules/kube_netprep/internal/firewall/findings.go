@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/finding"
-	"kube_netprep/modules/kube_netprep/internal/firewalldconf"
+	"kube_netprep/modules/kube_netprep/internal/firewall/firewalld"
+	"kube_netprep/modules/kube_netprep/internal/firewall/ufw"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/ufwconf"
 	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
@@ -33,7 +33,7 @@ func (in Input) advise(firewall node.HostFirewall, managed bool) []node.Finding 
 	switch {
 	case lost != "" || len(blocked) > 0 && (firewall.Running || in.Boots):
 		message := blockage(firewall, blocked, lost)
-		return []node.Finding{finding.New(node.FirewallBlocks, name, message, in.fix(firewall, closed, managed)).Blocking()}
+		return []node.Finding{finding.New(finding.FirewallBlocks, name, message, in.fix(firewall, closed, managed)).Blocking()}
 	case len(blocked) > 0:
 		return []node.Finding{couldNotTell(name, traffic(blocked)+": it is enabled but not running, and systemd did not start this host",
 			in.fix(firewall, closed, managed))}
@@ -86,7 +86,7 @@ func beforeAReload(firewall node.HostFirewall) string {
 }
 
 func couldNotTell(firewall, what, fix string) node.Finding {
-	return finding.New(node.NotChecked, firewall, "could not tell whether "+firewall+" lets through "+what+".", fix).As(node.Info)
+	return finding.New(finding.NotChecked, firewall, "could not tell whether "+firewall+" lets through "+what+".", fix).As(node.Info)
 }
 
 func blockage(firewall node.HostFirewall, blocked []verdict, lost string) string {
@@ -168,9 +168,9 @@ func (in Input) fix(firewall node.HostFirewall, closed []verdict, managed bool) 
 
 	openings := in.Cluster.openings(firewall, flows, inTheWay || firewall.ClosedZones)
 	if firewall.Name == node.Firewalld {
-		commands = append(commands, firewalldconf.Commands(firewall, openings.without(firewall.Theirs).sorted(), inTheWay)...)
+		commands = append(commands, firewalld.Commands(firewall, openings.without(firewall.Theirs).sorted(), inTheWay)...)
 	} else {
-		commands = append(commands, ufwconf.Commands(firewall, openings.sorted())...)
+		commands = append(commands, ufw.Commands(firewall, openings.sorted())...)
 	}
 	script, unknown := withVariables(strings.Join(commands, " && "))
 	text := "set manage_firewall: true, or run: "

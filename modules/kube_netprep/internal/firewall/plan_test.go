@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"kube_netprep/modules/kube_netprep/internal/firewalldconf"
+	"kube_netprep/modules/kube_netprep/internal/firewall/firewalld"
+	"kube_netprep/modules/kube_netprep/internal/firewall/ufw"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/step"
-	"kube_netprep/modules/kube_netprep/internal/ufwconf"
 )
 
 func randomCluster(random *rand.Rand) Cluster {
@@ -40,8 +40,8 @@ const stockUser, stockBefore = "*filter\n### RULES ###\n\n### END RULES ###\nCOM
 func TestEverySeriesOfRunsConverges(t *testing.T) {
 	for seed := range uint64(15) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		stock := map[string]string{ufwconf.File("user", false): stockUser, ufwconf.File("before", false): stockBefore}
-		ufw := ufwconf.Config{Files: stock}
+		stock := map[string]string{ufw.File("user", false): stockUser, ufw.File("before", false): stockBefore}
+		ufw := ufw.Config{Files: stock}
 		firewalls := []node.HostFirewall{{Name: node.Firewalld, Running: true}, {Name: node.UFW, Running: true}}
 		run := func(in Input) (changes int) {
 			in.Firewalls = firewalls
@@ -58,7 +58,7 @@ func TestEverySeriesOfRunsConverges(t *testing.T) {
 				changes += len(add) + len(remove)
 				if f.Name == node.Firewalld {
 					var exact bool
-					f.Ours, exact = firewalldconf.Openings(firewalldconf.Files(append(lists.Union(remove, f.Ours...)[len(remove):], add...)))
+					f.Ours, exact = firewalld.Openings(firewalld.Files(append(lists.Union(remove, f.Ours...)[len(remove):], add...)))
 					require.True(t, exact, "seed %d", seed)
 					return f
 				}
@@ -105,17 +105,17 @@ func FuzzFirewallFiles(f *testing.F) {
 	f.Add("*filter\n### tuple ### route:allow any 1:5,7 0.0.0.0/0 any 10.0.0.0/8 in comment=41\n-A ufw-user-input ! -s a -p 4 -j ACCEPT -s\nCOMMIT")
 	f.Fuzz(func(t *testing.T, text string) {
 		noNumber := func(string, string) string { return "" }
-		element, _ := firewalldconf.Parse(text)
-		named := map[string]firewalldconf.Element{"public": element}
-		firewalld := node.HostFirewall{Name: node.Firewalld}
-		firewalld.Input, firewalld.Forward = firewalldconf.Config{
-			Major: 2, Zones: named, Policies: named, IPSets: named, Number: noNumber, Service: func(string) firewalldconf.Element { return element },
+		element, _ := firewalld.Parse(text)
+		named := map[string]firewalld.Element{"public": element}
+		zones := node.HostFirewall{Name: node.Firewalld}
+		zones.Input, zones.Forward = firewalld.Config{
+			Major: 2, Zones: named, Policies: named, IPSets: named, Number: noNumber, Service: func(string) firewalld.Element { return element },
 		}.Rules()
-		config := ufwconf.Config{Files: map[string]string{ufwconf.File("user", false): text}, Number: noNumber}
-		ufw := node.HostFirewall{Name: node.UFW, Input: config.Rules("input"), Forward: config.Rules("forward")}
+		config := ufw.Config{Files: map[string]string{ufw.File("user", false): text}, Number: noNumber}
+		chains := node.HostFirewall{Name: node.UFW, Input: config.Rules("input"), Forward: config.Rules("forward")}
 
 		// Whatever the files hold, every packet gets a verdict.
-		for _, rules := range [][]node.FirewallRule{firewalld.Input, firewalld.Forward, ufw.Input, ufw.Forward} {
+		for _, rules := range [][]node.FirewallRule{zones.Input, zones.Forward, chains.Input, chains.Forward} {
 			all := newChain(rules, false, false).from(node.Networks{node.AnyIPv4}, packet{protocol: node.TCP, port: 10250})
 			require.True(t, all.accepted || all.denial != nil)
 		}

@@ -1,6 +1,6 @@
-// Package ufwconf is the model of ufw's configuration: what its files let through, and how our openings are written in
+// Package ufw is the model of ufw's configuration: what its files let through, and how our openings are written in
 // files and in commands. It touches no machine.
-package ufwconf
+package ufw
 
 import (
 	"cmp"

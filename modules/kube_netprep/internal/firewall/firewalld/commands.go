@@ -1,4 +1,4 @@
-package firewalldconf
+package firewalld
 
 import (
 	"slices"

@@ -65,7 +65,7 @@ func Plan(in Input) resource.Plan {
 		plan.Steps = append(plan.Steps, steps...)
 		standing, plan.Owned = append(standing, admitted.sorted()...), append(plan.Owned, wanted.owned(firewall.Name)...)
 		if len(kept) > 0 {
-			plan.Findings = append(plan.Findings, finding.New(node.FirewallKept, firewall.Name,
+			plan.Findings = append(plan.Findings, finding.New(finding.FirewallKept, firewall.Name,
 				"this node is in use, so "+firewall.Name+" keeps rules that are no longer needed: "+words.AFew(kept)+".",
 				"run with remove_stale: true once nothing depends on them."))
 		}
@@ -160,7 +160,7 @@ func changes(firewall node.HostFirewall, wanted needs) []step.Step {
 func (in Input) obstacle(firewall node.HostFirewall, managed bool, steps []step.Step) (node.Finding, bool) {
 	name := firewall.Name
 	failed := func(message, fix string) (node.Finding, bool) {
-		return finding.New(node.FirewallFailed, name, message, fix), true
+		return finding.New(finding.FirewallFailed, name, message, fix), true
 	}
 	// The steps of one firewall fail together.
 	for _, s := range slices.Concat(steps, []step.Step{step.ReloadFirewall{Firewall: name}}) {
@@ -188,11 +188,11 @@ func (in Input) obstacle(firewall node.HostFirewall, managed bool, steps []step.
 		return failed("the change needs a reload of firewalld, which would delete the rules of this node's hostPorts, because "+firewall.ReloadFlushes.Seen+".",
 			"drain the node so that no pod with a hostPort is left, and run again.")
 	case len(firewall.Unsaved) > 0:
-		return finding.New(node.FirewallUnsaved, name,
+		return finding.New(finding.FirewallUnsaved, name,
 			"the change needs a reload of firewalld, which would discard what was added without --permanent: "+aFew(firewall.Unsaved)+".",
 			"discard that with firewall-cmd --reload, or keep it and run: firewall-cmd --runtime-to-permanent"), true
 	case len(firewall.Closing) > 0:
-		return finding.New(node.FirewallUnsaved, name,
+		return finding.New(finding.FirewallUnsaved, name,
 			"the change needs a reload of firewalld, which would also load settings that could shut someone out: "+aFew(firewall.Closing)+".",
 			"look at them with firewall-cmd --permanent --list-all-zones; if they are right, run: firewall-cmd --reload"), true
 	}
@@ -219,7 +219,7 @@ func (in Input) guard(plan resource.Plan, openings []node.Opening) resource.Plan
 	failure, hasFailed := in.Failures.Of(node.KindFile, node.GuardFile)
 	switch {
 	case hasFailed:
-		plan.Findings = append(plan.Findings, finding.New(node.FirewallFailed, node.GuardFile,
+		plan.Findings = append(plan.Findings, finding.New(finding.FirewallFailed, node.GuardFile,
 			fmt.Sprintf("the table that limits NodePorts to cluster_clients could not be changed: %s.", failure.Reason), "mend what this names, and run again."))
 	case ruleset == "" && !in.Guard.Present, ruleset == in.Guard.Ruleset && in.Guard.Whole:
 	case !in.Manage && !in.Retire:

@@ -1,6 +1,6 @@
-// Package firewalldconf is the model of firewalld's configuration: what its files let through, and how our openings are
+// Package firewalld is the model of firewalld's configuration: what its files let through, and how our openings are
 // written in files and in commands. It touches no machine.
-package firewalldconf
+package firewalld
 
 import (
 	"encoding/xml"

@@ -1,4 +1,4 @@
-package ufwconf
+package ufw
 
 import (
 	"encoding/hex"

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"kube_netprep/modules/kube_netprep/internal/dropin"
+	"kube_netprep/modules/kube_netprep/internal/format/dropin"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
