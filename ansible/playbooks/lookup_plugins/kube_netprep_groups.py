@@ -17,7 +17,8 @@ from ansible.plugins.lookup import LookupBase
 _package = types.ModuleType("kube_netprep_playbook_plugins")
 _package.__path__ = [str(Path(__file__).resolve().parents[2] / "plugins")]
 sys.modules.setdefault(_package.__name__, _package)
-internals, layout = (importlib.import_module(f"{_package.__name__}.plugin_utils.{m}") for m in ("internals", "layout"))
+internals = importlib.import_module(f"{_package.__name__}.plugin_utils.transport.internals")
+layout = importlib.import_module(f"{_package.__name__}.plugin_utils.inventory.layout")
 
 
 class LookupModule(LookupBase):

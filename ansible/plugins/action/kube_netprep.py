@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..plugin_utils.runner import ModuleRunner
+from ..plugin_utils.transport.runner import ModuleRunner
 from ..plugin_utils.values import Result
 
 

@@ -15,13 +15,14 @@ from ansible import constants
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure, AnsibleError
 from ansible.utils.display import Display
 
-from ..plugin_utils import kubespray, shell
 from ..plugin_utils.connectivity import orders, render, report
 from ..plugin_utils.connectivity.evidence import Evidence
 from ..plugin_utils.connectivity.model import Data, Finding, Member, finding
 from ..plugin_utils.connectivity.notebook import Notebook
+from ..plugin_utils.inventory import kubespray
 from ..plugin_utils.names import names
-from ..plugin_utils.role import RoleAction
+from ..plugin_utils.role.action import RoleAction
+from ..plugin_utils.transport import shell
 from ..plugin_utils.values import Options, Result, flag, items, word, write_file
 
 _VISIT = "_kube_netprep_connectivity"

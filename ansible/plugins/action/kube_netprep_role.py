@@ -6,8 +6,10 @@ from collections.abc import Callable
 
 import jinja2
 
-from ..plugin_utils import audit_steps, auto, defaults, peers, steps
-from ..plugin_utils.role import RoleAction
+from ..plugin_utils.audit import audit_steps
+from ..plugin_utils.inventory import defaults
+from ..plugin_utils.role import auto, peers, steps
+from ..plugin_utils.role.action import RoleAction
 from ..plugin_utils.values import Result
 
 # Ansible imports this file before it forks. Each later task then finds Jinja's patterns compiled already.

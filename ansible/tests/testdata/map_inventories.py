@@ -6,8 +6,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "plugins"))
 
-from plugin_utils import inventory
-from plugin_utils.layout import Layout
+from plugin_utils.inventory import inventory
+from plugin_utils.inventory.layout import Layout
 
 DEFAULTS = {"kube_proxy_mode": "ipvs", "kube_network_plugin": "calico", "enable_nodelocaldns": True}
 GROUPS = {"k8s_cluster": [], "kube_control_plane": [], "kube_node": [], "etcd": []}

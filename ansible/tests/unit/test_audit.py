@@ -1,5 +1,6 @@
 import pytest
-from plugin_utils import audit, cluster
+from plugin_utils.audit import audit
+from plugin_utils.role import cluster
 
 
 def examined(mode, *, running=False, asked="auto", findings=()):

@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from plugin_utils import cluster
+from plugin_utils.role import cluster
 
 DEBIAN = {"picks": "iptables"}
 ENTERPRISE = {"picks": "nftables"}

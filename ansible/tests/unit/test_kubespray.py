@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible.errors import AnsibleActionFail
-from plugin_utils import inventory, kubespray
-from plugin_utils.layout import Layout
+from plugin_utils.inventory import inventory, kubespray
+from plugin_utils.inventory.layout import Layout
 from plugin_utils.values import without
 
 ROOT = Path(__file__).parents[3]

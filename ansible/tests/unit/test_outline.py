@@ -1,4 +1,5 @@
-from plugin_utils import audit, cluster, render
+from plugin_utils.audit import audit, render
+from plugin_utils.role import cluster
 
 FORWARDING = {"kind": "sysctl", "name": "net.ipv4.ip_forward", "before": "0", "after": "1"}
 JUDGED = {"kube_version": "1.34", "installer": "kubeadm", "plugin": "calico", "assumed": ["kube_version"]}

@@ -1,7 +1,7 @@
 import random
 from ipaddress import ip_network
 
-from plugin_utils import peers
+from plugin_utils.role import peers
 
 
 def test_merged_networks_hold_exactly_the_addresses():

@@ -1,7 +1,7 @@
 import pytest
 from ansible.errors import AnsibleActionFail
-from plugin_utils import inventory, rancher
-from plugin_utils.layout import Layout
+from plugin_utils.inventory import inventory, rancher
+from plugin_utils.inventory.layout import Layout
 
 K3S = {"k3s_cluster": ["s", "a"], "server": ["s"], "agent": ["a"]}
 RKE2 = {"k8s_cluster": ["s", "a"], "masters": ["s"], "workers": ["a"]}

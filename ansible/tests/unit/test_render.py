@@ -2,7 +2,7 @@ import random
 import re
 
 from markdown_it import MarkdownIt
-from plugin_utils import audit, render
+from plugin_utils.audit import audit, render
 
 PIECES = ["`", "``", "|", "\\", "\n", "\r", "# ", "<b>", "[a](b)", "![", "*x*", "&amp;", "\x1b[2J", "\u202e", " ", "a"]
 

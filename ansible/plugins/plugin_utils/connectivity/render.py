@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..names import count, names
-from ..render import cell, line, literal
+from ..text import cell, line, literal
 from .model import Finding, Pair
 from .report import Report
 

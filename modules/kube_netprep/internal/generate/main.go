@@ -57,12 +57,12 @@ func outputs() (map[string]string, error) {
 		return nil, err
 	}
 	return map[string]string{
-		"ansible/plugins/plugin_utils/catalog.json":          inventories,
-		"ansible/library/kube_netprep.yml":                   moduleDoc("kube_netprep", options, result),
-		"ansible/plugins/modules/kube_netprep.yml":           moduleDoc(collectionModule, options, result),
-		"ansible/roles/kube_netprep/meta/argument_specs.yml": specs,
-		"docs/options.md":                                    optionsPage(options, result),
-		"docs/findings.md":                                   findingsPage(),
-		"docs/requirements.md":                               requirementsPage(),
+		"ansible/plugins/plugin_utils/inventory/catalog.json": inventories,
+		"ansible/library/kube_netprep.yml":                    moduleDoc("kube_netprep", options, result),
+		"ansible/plugins/modules/kube_netprep.yml":            moduleDoc(collectionModule, options, result),
+		"ansible/roles/kube_netprep/meta/argument_specs.yml":  specs,
+		"docs/options.md":      optionsPage(options, result),
+		"docs/findings.md":     findingsPage(),
+		"docs/requirements.md": requirementsPage(),
 	}, nil
 }

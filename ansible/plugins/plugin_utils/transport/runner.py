@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from ansible.errors import AnsibleActionFail
 from ansible.utils.display import Display
 
+from ..values import Options, Result, flag, resets
 from . import binaries, shell
 from .internals import Action
-from .values import Options, Result, flag, resets
 
 _NAME = "kube_netprep"
 # Quoting can multiply this many times over, and Linux takes 128 KiB in one argument.

@@ -8,10 +8,12 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from . import cluster, findings, inventory
-from .layout import Layout
-from .runner import ModuleRunner
-from .values import Options, Result, Variables, without
+from .. import findings
+from ..inventory import inventory
+from ..inventory.layout import Layout
+from ..transport.runner import ModuleRunner
+from ..values import Options, Result, Variables, without
+from . import cluster
 
 
 class RoleAction(ModuleRunner):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..names import count, group, names
 from .answers import Answer
 from .audit import SEVERITIES, STATUSES, Host, Report
-from .names import count, group, names
 
 HEADINGS = ("Hosts", "#", "Status", "Warnings", "Distribution", "Kernel", "Running", "Viable modes")
 _NEVER_PREPARED = "never prepared"

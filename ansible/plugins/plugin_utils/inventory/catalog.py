@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from .values import Options
+from ..values import Options
 
 
 class Variable(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from ansible.errors import AnsibleActionFail
 
-from .values import Options, items, switch, word
+from ..values import Options, items, switch, word
 
 Config = dict[str, Any]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
-from .names import group, names
-from .values import Result
+from ..names import group, names
+from ..values import Result
 
 MODES = ("iptables", "ipvs", "nftables")
 NO_PROXY = "none"

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from . import findings, inventory, kubespray
+from .. import findings
+from ..findings import Finding
+from ..inventory import inventory, kubespray
+from ..inventory.layout import CLUSTER
+from ..values import Options, Result, word
+from .action import RoleAction
 from .cluster import MODES
-from .findings import Finding
-from .layout import CLUSTER
-from .role import RoleAction
-from .values import Options, Result, word
 
 _RESERVED_PORTS = "net.ipv4.ip_local_reserved_ports"
 _NODE_PORTS = "30000-32767"

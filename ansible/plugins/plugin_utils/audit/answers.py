@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
-from . import cluster, findings
-from .names import group, names
-from .values import Result
+from .. import findings
+from ..names import group, names
+from ..role import cluster
+from ..values import Result
 
 _UNKNOWN = "unknown"
 

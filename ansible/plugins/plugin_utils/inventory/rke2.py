@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ..values import Options, Variables, flag, if_known, switch, word
 from . import catalog, rancher
 from .layout import Layout
-from .values import Options, Variables, flag, if_known, switch, word
 
 # The variables that the role writes to config.yaml, by their key there.
 _KEYS = {

@@ -8,7 +8,7 @@ from ansible import constants
 from ansible.errors import AnsibleActionFail
 from ansible.utils.collection_loader import AnsibleCollectionConfig
 
-from .values import flag
+from ..values import flag
 
 _ROLE = "kubespray_defaults"
 _COLLECTION = "kubernetes_sigs.kubespray"

@@ -5,9 +5,11 @@ from __future__ import annotations
 import yaml
 from ansible.errors import AnsibleError
 
-from . import auto, cautions, cluster, findings, inventory, kubespray, peers
-from .role import RoleAction
-from .values import Options, Result, flag, items, resets, without, word, write_file
+from .. import findings
+from ..inventory import inventory, kubespray
+from ..values import Options, Result, flag, items, resets, without, word, write_file
+from . import auto, cautions, cluster, peers
+from .action import RoleAction
 
 _NOT_A_MEMBER = {"changed": False, "skipped": True, "msg": "The host is not in the cluster."}
 _STATE_FILE = "/var/lib/kube_netprep/state.json"

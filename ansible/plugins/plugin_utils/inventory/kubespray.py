@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ansible.errors import AnsibleActionFail
 
+from ..values import Options, Variables, flag, items, stacks, switch, word
 from . import catalog
-from .values import Options, Variables, flag, items, stacks, switch, word
 
 # kubespray's defaults define the first of these, and its sample inventory the others.
 _SIGNS = ("kube_proxy_deployed", "kube_config_dir", "kube_network_plugin_multus")

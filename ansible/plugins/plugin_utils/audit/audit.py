@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
-from . import answers, cluster, findings
-from .findings import Finding
-from .names import group
-from .values import Result
+from .. import findings
+from ..findings import Finding
+from ..names import group
+from ..role import cluster
+from ..values import Result
+from . import answers
 
 STATUSES = ("ready", "drifted", "blocked", "unreachable", "waived")
 SEVERITIES = ("error", "warning", "info")

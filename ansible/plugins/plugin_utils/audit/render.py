@@ -1,16 +1,15 @@
-"""Writes an audit report for a terminal, or as Markdown. Text from a host can steer neither."""
+"""Writes an audit report for a terminal, or as Markdown."""
 
 from __future__ import annotations
 
-import re
 import sys
 
+from ..text import cell, line, literal
 from . import outline
 from .audit import Report
 
 _SCREEN = outline.Limits(names=1, rows_per_status=2, variants=2, changes=6)
 _EVERYTHING = outline.Limits(*[sys.maxsize] * 4)
-_NO_MARKUP = re.compile(r"-|[0-9]+|[A-Za-z][A-Za-z0-9 ,'?]*\.?")
 
 
 def text(report: Report) -> str:
@@ -32,22 +31,3 @@ def markdown(report: Report) -> str:
     for title, details in outline.sections(report, _EVERYTHING):
         lines += ["", f"## {literal(title)}", "", *(f"- {literal(detail)}" for detail in details)]
     return "\n".join([*lines, ""])
-
-
-def line(words: str) -> str:
-    """Flatten to one line without escape sequences or changes of writing direction."""
-    return "".join(char if char.isprintable() else "?" for char in " ".join(words.split()))
-
-
-def literal(words: str) -> str:
-    """Make a code span, the only Markdown in which renderers find no link, mention, emoji or HTML."""
-    flat = line(words)
-    if _NO_MARKUP.fullmatch(flat):
-        return flat
-    fence = "`" * (1 + max(map(len, re.findall("`+", flat)), default=0))
-    return f"{fence} {flat} {fence}"
-
-
-def cell(words: str) -> str:
-    # A bar ends a cell even inside a code span, and renderers disagree on how to escape it.
-    return literal(words.replace("|", "\N{BROKEN BAR}"))

@@ -6,9 +6,11 @@ import json
 
 from ansible.utils.display import Display
 
-from . import audit, cluster, inventory, outline, render, steps
-from .role import RoleAction
-from .values import Result, write_file
+from ..inventory import inventory
+from ..role import cluster, steps
+from ..role.action import RoleAction
+from ..values import Result, write_file
+from . import audit, outline, render
 
 
 def examine(action: RoleAction) -> Result:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from ansible.errors import AnsibleActionFail, AnsibleError
 
-from . import cluster, inventory
-from .role import RoleAction
-from .values import Result, Variables, resets
+from ..inventory import inventory
+from ..values import Result, Variables, resets
+from . import cluster
+from .action import RoleAction
 
 
 def survey(action: RoleAction) -> Result:

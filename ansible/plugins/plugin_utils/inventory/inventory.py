@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 
 from ansible.errors import AnsibleActionFail
 
+from ..values import Options, Variables, flag, if_known, items, stacks, word
 from . import k3s, kubespray, rke2
 from .layout import Layout
-from .values import Options, Variables, flag, if_known, items, stacks, word
 
 _INSTALLERS = {"k3s": k3s, "rke2": rke2}
 

@@ -8,11 +8,13 @@ from typing import Any
 
 from ansible.errors import AnsibleActionFail, AnsibleError
 
-from . import auto, cluster, findings, inventory
-from .findings import Finding
-from .names import names
-from .role import RoleAction
-from .values import Options, Result, Variables, flag, items, resets
+from .. import findings
+from ..findings import Finding
+from ..inventory import inventory
+from ..names import names
+from ..values import Options, Result, Variables, flag, items, resets
+from . import auto, cluster
+from .action import RoleAction
 
 _WITNESSES = 3
 # Without manage_firewall every host reads the others' variables by itself, and that grows with the square.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ..values import Options, Variables, switch, word
 from . import catalog, rancher
 from .layout import K3S_CLUSTER, Layout
-from .values import Options, Variables, switch, word
 
 _TUNNELS = {"vxlan": ["vxlan"], "host-gw": [], "wireguard-native": ["wireguard"]}
 
