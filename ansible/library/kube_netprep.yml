@@ -760,6 +760,22 @@ RETURN:
     returned: unless the arguments are bad
     type: list
     elements: dict
+  checks:
+    description:
+      - >-
+        What was examined, each with a stable name, its outcome, and the reason, which says how the outcome is known
+        or why it is not.
+      - >-
+        Values of C(outcome): C(passed), C(failed), C(untested).
+    returned: unless the arguments are bad
+    type: list
+    elements: dict
+  untested:
+    description:
+      - >-
+        What was not tested, in a few words. msg ends with it. It is empty when every check passed or failed.
+    returned: unless the arguments are bad
+    type: str
   ignore_preflight_errors:
     description:
       - >-

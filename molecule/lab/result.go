@@ -129,3 +129,16 @@ func (r Result) Need(name string) Need {
 	}
 	return Need{}
 }
+
+// Outcome returns that of the check with the name. It is empty when there is no such check.
+func (r Result) Outcome(name string) string { return r.Check(name).Outcome }
+
+// Check returns the check with the name, or the zero value.
+func (r Result) Check(name string) Check {
+	for _, check := range r.Checks {
+		if check.Name == name {
+			return check
+		}
+	}
+	return Check{}
+}

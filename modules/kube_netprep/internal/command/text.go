@@ -85,14 +85,17 @@ func change(action node.Action) string {
 
 // verdict does not repeat the errors, which a failed task's msg holds in full.
 func verdict(r result.Result) string {
-	if !finding.Fail(r.Findings) {
-		line, _, _ := strings.Cut(r.Msg, "\n")
+	line, _, hasFixes := strings.Cut(r.Msg, "\n")
+	switch {
+	case !hasFixes:
 		return line
+	case !finding.Fail(r.Findings):
+	case r.Changed:
+		line = "Failed after some changes: see the errors above."
+	default:
+		line = "Failed, and nothing was changed: see the errors above."
 	}
-	if r.Changed {
-		return "Failed after some changes: see the errors above."
-	}
-	return "Failed, and nothing was changed: see the errors above."
+	return strings.TrimSpace(line + " " + r.Untested)
 }
 
 // printable keeps text from the host, such as a file's name, from steering the terminal.

@@ -17,4 +17,6 @@ type Check struct {
 	Outcome CheckOutcome `json:"outcome"`
 	// Reason says how the outcome is known, or why it is not.
 	Reason string `json:"reason"`
+	// Topic names it in the last line of a report when it is untested, such as "the resolver". Checks may share one.
+	Topic string `json:"-"`
 }

@@ -34,6 +34,7 @@ type Plan struct {
 	Steps []step.Step
 	// Findings have the waivers applied. Lasting ones are about the steps, and a later look no longer shows them.
 	Findings, Lasting []node.Finding
+	Checks            []node.Check
 }
 
 // Refused reports whether an error stands in the way, so that no step may be taken.
@@ -83,6 +84,7 @@ func Make(opts node.Options, facts *node.Facts) *Plan {
 		p.Steps = nil
 		findings = append(findings, finding.New(finding.NotRoot, "become", "this host needs changes, and the module does not run as root.", "set become: true, or pass -b."))
 	}
+	p.Checks = slices.Concat(all.Checks, advice.Checks(needs, facts))
 	p.Findings, p.Lasting = finding.Judge(findings, opts.IgnoreFindings), finding.Judge(all.Lasting, opts.IgnoreFindings)
 	return p
 }
@@ -101,6 +103,7 @@ func wantedFiles(needs *profile.Profile, loaded modules.Planned, set sysctls.Pla
 func merge(plans ...resource.Plan) (all resource.Plan) {
 	for _, plan := range plans {
 		all.Findings, all.Lasting = append(all.Findings, plan.Findings...), append(all.Lasting, plan.Lasting...)
+		all.Checks = append(all.Checks, plan.Checks...)
 		all.Ahead, all.Owned = all.Ahead.With(plan.Ahead...), all.Owned.With(plan.Owned...)
 	}
 	return all

@@ -12,6 +12,8 @@ type Plan struct {
 	// Steps are in the order in which they must be taken. One that has failed, or cannot work, is left out and has a finding.
 	Steps    []step.Step
 	Findings []node.Finding
+	// Checks are what the planner examined, or should have and could not.
+	Checks []node.Check
 	// Lasting are findings about the steps themselves, which a look at the host afterwards can no longer show.
 	Lasting []node.Finding
 	// Ahead must be on record before the steps are taken, so that a reset can undo a run that was cut off.

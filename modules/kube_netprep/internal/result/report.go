@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/advice"
 	"kube_netprep/modules/kube_netprep/internal/engine"
 	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/firewall"
@@ -34,6 +35,7 @@ func Of(run Run, withDiff bool) Result {
 	p := run.Last
 	outcome := describe(p)
 	outcome.Findings = slices.Concat(p.Findings, finding.Judge(run.Findings, p.Options.IgnoreFindings), run.Lasting)
+	outcome.Checks, outcome.Untested = p.Checks, untested(p.Checks)
 	outcome.Verified = run.Verified
 	outcome.Ready = !finding.Block(outcome.Findings) && !p.Options.Resets() && len(p.Steps) == 0
 	outcome.RebootRequired = slices.ContainsFunc(outcome.Findings, func(f node.Finding) bool { return f.Blocks && f.EndsWithReboot })
@@ -90,7 +92,7 @@ func describe(p *plan.Plan) *Outcome {
 	return outcome
 }
 
-// message is one line, unless the task fails. Then it has each cause with its fix.
+// message is one line, unless the task fails. Then it has each cause with its fix. It ends with what was not tested.
 func message(run Run, outcome *Outcome) string {
 	withFixes := func(chosen func(node.Finding) bool) []string {
 		return lists.Map(lists.Where(outcome.Findings, chosen), func(f node.Finding) string {
@@ -104,7 +106,28 @@ func message(run Run, outcome *Outcome) string {
 			lines = append(lines, withFixes(func(f node.Finding) bool { return f.Blocks })...)
 		}
 	}
-	return strings.Join(lines, "\n")
+	if len(lines) == 1 && !finding.Fail(outcome.Findings) {
+		return strings.TrimSpace(lines[0] + " " + outcome.Untested)
+	}
+	return strings.TrimSpace(strings.Join(append(lines, outcome.Untested), "\n"))
+}
+
+// untested says in a few words what the checks left out. It is empty when they left out nothing.
+func untested(checks []node.Check) string {
+	var topics, sentences []string
+	for _, check := range checks {
+		switch {
+		case check.Outcome != node.Untested:
+		case check.Topic == advice.DoctorsTopic:
+			sentences = []string{"Pods and Services were not tested: run the doctor."}
+		default:
+			topics = lists.Union(topics, cmp.Or(check.Topic, check.Name))
+		}
+	}
+	if len(topics) > 0 {
+		sentences = slices.Insert(sentences, 0, "Not tested: "+words.And(topics)+".")
+	}
+	return strings.Join(sentences, " ")
 }
 
 func summary(run Run, outcome *Outcome) string {

@@ -39,6 +39,8 @@ type Outcome struct {
 	// Actions is never nil. It is no ansible.List, which would copy a large reset's text twice.
 	Actions         []node.Action              `json:"actions"`
 	Findings        ansible.List[node.Finding] `json:"findings"`
+	Checks          ansible.List[node.Check]   `json:"checks"`
+	Untested        string                     `json:"untested"`
 	IgnorePreflight []string                   `json:"ignore_preflight_errors"`
 	ProxyConfig     ProxyConfig                `json:"kube_proxy_config"`
 	InstallerConfig map[string]any             `json:"installer_config"`
