@@ -96,9 +96,11 @@ DOCUMENTATION:
     cluster_clients:
       description:
         - >-
-          The addresses or networks that may reach the API server and the NodePorts, beside the nodes.
+          The addresses or networks that may reach the API server, the NodePorts and the ClusterIPs, beside the nodes.
+          An empty list means only the nodes. The host remembers it, so to admit everyone again give C(0.0.0.0/0) and
+          C(::/0).
         - >-
-          When unset: anywhere.
+          When unset: the last one given, else anywhere.
       type: list
       elements: str
     etcd_clients:
@@ -109,6 +111,36 @@ DOCUMENTATION:
           When unset: C(cluster_nodes).
       type: list
       elements: str
+    additional_flows:
+      description:
+        - >-
+          More traffic to admit and to test, such as C({protocol: tcp, ports: 9100, from: nodes}). A pod reaches
+          another node from its own node's address, so C(nodes) covers the pods too.
+      type: list
+      elements: dict
+      suboptions:
+        protocol:
+          description:
+            - >-
+              C(tcp), C(udp), or the number of another IP protocol.
+          type: str
+          required: true
+        ports:
+          description:
+            - >-
+              For tcp and udp: a port, a range such as C(9100-9110), or several with commas.
+          type: str
+        from:
+          description:
+            - >-
+              Who may send it.
+          type: str
+          required: true
+          choices:
+            - nodes
+            - pods
+            - clients
+            - etcd_clients
     etcd_events_cluster_enabled:
       description:
         - >-
@@ -405,7 +437,7 @@ DOCUMENTATION:
       description:
         - >-
           Open the needed flows in firewalld or ufw, where one of them runs or is enabled. It needs C(cluster_nodes)
-          and the pod subnets. False removes the rules of earlier runs, unless Kubernetes runs on the host.
+          and the pod subnets. False removes the rules of earlier runs. On a node in use that takes C(remove_stale).
       type: bool
       default: false
     manage_network_manager:
@@ -531,6 +563,7 @@ DOCUMENTATION:
       description:
         - >-
           On a node in use, also retire what is no longer needed, and remove what another kube-proxy mode left behind.
+          It is refused with C(would_disrupt) while something depends on what would go.
       type: bool
       default: false
     remove_plugin:
@@ -549,15 +582,17 @@ DOCUMENTATION:
     force:
       description:
         - >-
-          With C(state=absent), go on although the node is in use.
+          Go on although the node is in use: reset it with C(state=absent), or make a change that C(would_disrupt)
+          refuses.
       type: bool
       default: false
   notes:
     - >-
       Where kubespray has a variable, the option has its name.
     - >-
-      Null and the empty string mean unset. Values are coerced as Ansible does; in addition text is trimmed, choices
-      ignore letter case, and empty list items are dropped.
+      Null and the empty string mean unset. On a node in use, an option that is unset keeps the value that it was last
+      given. Values are coerced as Ansible does; in addition text is trimmed, choices ignore letter case, and empty
+      list items are dropped.
     - >-
       It writes C(/etc/modules-load.d/kube_netprep.conf), C(/etc/sysctl.d/zz-kube_netprep.conf) and
       C(/var/lib/kube_netprep). It changes a firewall only with C(manage_firewall), and a network manager only with
@@ -712,7 +747,7 @@ RETURN:
         The traffic that this host must accept, each with its protocol, ports, from and needed_by. The protocol is
         tcp, udp, an IP protocol's number, or any. The nodes always count among the clients.
       - >-
-        Values of C(from): C(nodes), C(pods), C(clients).
+        Values of C(from): C(nodes), C(pods), C(clients), C(etcd_clients).
     returned: unless the arguments are bad
     type: list
     elements: dict

@@ -10,6 +10,7 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/ansible"
 	"kube_netprep/modules/kube_netprep/internal/command"
+	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/probe/peer"
 	"kube_netprep/modules/kube_netprep/internal/result"
 	"kube_netprep/modules/kube_netprep/internal/run"
@@ -78,7 +79,7 @@ func asCommand(arguments []string) (exitCode int) {
 	if err != nil {
 		r = result.Failure(err.Error(), nil)
 	} else {
-		r = perform(request)
+		r = perform(request, run.ParseComplete)
 	}
 	if line.JSON {
 		err = ansible.Write(os.Stdout, r)
@@ -103,7 +104,7 @@ func respond(argumentsFile string) (r any, failed bool) {
 		answer := visit(request)
 		return answer, answer.Failed
 	}
-	done := perform(request)
+	done := perform(request, run.Parse)
 	return done, done.Failed
 }
 
@@ -112,7 +113,7 @@ func bug(cause any) string {
 }
 
 // perform turns even a panic into a result, since Ansible shows anything else as a bare "MODULE FAILURE".
-func perform(request ansible.Request) (r result.Result) {
+func perform(request ansible.Request, parse func(map[string]any) (node.Options, map[string]any, error)) (r result.Result) {
 	var moduleArgs map[string]any
 	touched := false
 	fail := func(msg string) result.Result {
@@ -126,7 +127,7 @@ func perform(request ansible.Request) (r result.Result) {
 		}
 	}()
 
-	opts, moduleArgs, err := run.Parse(request.Args)
+	opts, moduleArgs, err := parse(request.Args)
 	if err != nil {
 		return fail(err.Error())
 	}

@@ -17,7 +17,7 @@ func kubeletPort(h host) []node.Finding {
 	}
 	// k3s and its kin have a kubelet inside, and a holder that cannot be seen may be the kubelet that can.
 	if slices.ContainsFunc(h.facts.Kubernetes.Processes, func(p node.Process) bool {
-		return p.Name != catalog.KubeProxy && (p.PID == holder.PID || holder.PID == 0)
+		return !slices.Contains([]string{catalog.KubeProxy, "kube-apiserver", catalog.Etcd.Name}, p.Name) && (p.PID == holder.PID || holder.PID == 0)
 	}) {
 		return nil
 	}

@@ -15,10 +15,10 @@ import (
 )
 
 // ServedPorts are those on which a part of the cluster will listen on this host. The NodePorts need no listener,
-// and kubelet's port has a check of its own.
+// kubelet's port has a check of its own, and any program may serve the operator's additional flows.
 func ServedPorts(p *profile.Profile, protocol node.Protocol) (ports []uint16) {
 	for _, flow := range p.Flows {
-		if flow.Protocol != protocol || flow.Ports.String() == p.Options.NodePorts.String() {
+		if flow.Protocol != protocol || flow.Ports.String() == p.Options.NodePorts.String() || slices.Equal(flow.NeededBy, []string{catalog.UserFlows}) {
 			continue
 		}
 		for _, span := range flow.Ports {

@@ -97,7 +97,11 @@ func forFlows(h host, ipv6 bool) (rules []accept) {
 			// The nodes count among the clients.
 		case flow.From == node.FromNodes:
 			rules = append(rules, accept{ipv6: ipv6, from: nodes, flow: flow})
-		case len(h.Options.ClusterClients) == 0:
+		case flow.From == node.FromEtcdClients:
+			if clients := podpath.OfStack(h.Options.EtcdClients, ipv6); len(clients) > 0 {
+				rules = append(rules, accept{ipv6: ipv6, from: clients, flow: flow})
+			}
+		case h.Options.ClusterClients == nil:
 			rules = append(rules, accept{ipv6: ipv6, flow: flow})
 		default:
 			rules = append(rules, accept{ipv6: ipv6, from: slices.Concat(podpath.OfStack(h.Options.ClusterClients, ipv6), nodes), flow: flow})

@@ -47,13 +47,19 @@ func NodeInUse(needs *profile.Profile, facts *node.Facts) []node.Finding {
 	}
 	processes := facts.Kubernetes.Processes
 	names := lists.Map(processes, func(p node.Process) string { return fmt.Sprintf("%s (pid %d)", p.Name, p.PID) })
+	subject := "pods"
+	if len(processes) > 0 {
+		subject = processes[0].Name
+	} else {
+		names = []string{"the pod on interface " + facts.Kubernetes.Pods[0]}
+	}
 	installer := needs.Installer
 	if running, found := lists.Find(catalog.Installers, func(i catalog.Installer) bool {
 		return slices.ContainsFunc(processes, func(p node.Process) bool { return p.Name == i.Name })
 	}); found {
 		installer = running
 	}
-	return one(finding.NodeInUse, processes[0].Name, "this node is in use by "+words.And(names)+", and a reset would cut off its Services.",
+	return one(finding.NodeInUse, subject, "this node is in use by "+words.And(names)+", and a reset would cut off its Services.",
 		"drain the node and stop these first, for example with "+installer.Leave+"; or set force: true.")
 }
 

@@ -73,5 +73,6 @@ var Tools = []string{"nft", "iptables", "ipset", "ipvsadm", "conntrack"}
 // The needed_by of what the operator asked for.
 const (
 	UserModules = "additional_modules"
+	UserFlows   = "additional_flows"
 	UserSysctls = "additional_sysctl"
 )

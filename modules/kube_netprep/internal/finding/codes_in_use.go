@@ -14,7 +14,7 @@ var (
 		"Kubernetes runs on the host, so firewall rules that are no longer needed stay.",
 		"Run with `remove_stale` once nothing depends on them.")
 	NodeInUse = Module.declare("node_in_use", node.Error,
-		"A reset was asked for while kubelet, kube-proxy, k3s, rke2 or kubelite runs.",
+		"A reset was asked for while the node has pods, or while kubelet, kube-proxy, k3s, rke2, kubelite, the API server or the cluster's etcd runs.",
 		"Drain the node and stop them, or set `force: true`.")
 	ModeChange = Module.declare("mode_change", node.Warning,
 		"kube-proxy runs in another mode. The message says what will behave differently.",

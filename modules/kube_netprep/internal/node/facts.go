@@ -127,7 +127,9 @@ func (n Network) HasLink(name string) bool {
 type Link struct {
 	Name string
 	// Type is netlink's word, such as "device", "veth", "bridge" or "dummy".
-	Type      string
+	Type string
+	// Master is the bridge that it is a port of, or empty.
+	Master    string
 	Addresses []netip.Prefix
 	// Tunnel is zero unless the Type is vxlan or geneve.
 	Tunnel TunnelEnd
@@ -146,13 +148,18 @@ type Cause struct{ Subject, Seen, Fix string }
 
 // Kubernetes is what runs in this network namespace.
 type Kubernetes struct {
-	// Processes are those that make a node one in use: kubelet, kube-proxy, k3s, rke2 and kubelite.
+	// Processes are those that make a node one in use: kubelet, kube-proxy, an installer's agent, the API server and the cluster's etcd.
 	Processes []Process
+	// Pods are the host's ends of the pods' interfaces.
+	Pods []string
 	// ProxyMode is what a live kube-proxy answered; it is empty when none did.
 	ProxyMode Mode
 	// KubeletPort is the listener on 10250, or nil. Its PID is 0 when the owner cannot be seen.
 	KubeletPort *Process
 }
+
+// InUse reports whether a cluster depends on the host.
+func (k Kubernetes) InUse() bool { return len(k.Processes) > 0 || len(k.Pods) > 0 }
 
 // Process is a running program.
 type Process struct {

@@ -18,6 +18,8 @@ const (
 	FromNodes   Source = "nodes"
 	FromPods    Source = "pods"
 	FromClients Source = "clients"
+	// FromEtcdClients takes the place of FromNodes for etcd when etcd_clients is given.
+	FromEtcdClients Source = "etcd_clients"
 )
 
 // Protocol is "tcp" or "udp", which have ports, the number of another IP protocol, or AnyProtocol.

@@ -4,6 +4,7 @@ package node
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 )
 
 // Mode is a kube-proxy mode.
@@ -37,13 +38,16 @@ type Options struct {
 	Installer     string `mapstructure:"kube_installer"`
 	// Given holds the names of the options that were set.
 	Given map[string]bool `mapstructure:"-"`
+	// EarlierUnknown says that the host was prepared, and that the options of that run are not on record.
+	EarlierUnknown bool `mapstructure:"-"`
 
-	Roles          []Role         `mapstructure:"node_roles"`
-	NodeAddresses  []netip.Addr   `mapstructure:"node_address"`
-	ClusterNodes   []netip.Prefix `mapstructure:"cluster_nodes"`
-	ClusterClients []netip.Prefix `mapstructure:"cluster_clients"`
-	EtcdClients    []netip.Prefix `mapstructure:"etcd_clients"`
-	EtcdEvents     bool           `mapstructure:"etcd_events_cluster_enabled"`
+	Roles           []Role         `mapstructure:"node_roles"`
+	NodeAddresses   []netip.Addr   `mapstructure:"node_address"`
+	ClusterNodes    []netip.Prefix `mapstructure:"cluster_nodes"`
+	ClusterClients  []netip.Prefix `mapstructure:"cluster_clients"`
+	EtcdClients     []netip.Prefix `mapstructure:"etcd_clients"`
+	AdditionalFlows []GivenFlow    `mapstructure:"additional_flows"`
+	EtcdEvents      bool           `mapstructure:"etcd_events_cluster_enabled"`
 
 	ProxyMode     Mode           `mapstructure:"kube_proxy_mode"`
 	ProxyRemove   bool           `mapstructure:"kube_proxy_remove"`
@@ -105,6 +109,13 @@ type Setting struct {
 	Value string `mapstructure:"value"`
 }
 
+// GivenFlow is an item of additional_flows. Ports is a valid list, and empty for a protocol without ports.
+type GivenFlow struct {
+	Protocol Protocol
+	Ports    string
+	From     Source
+}
+
 // Problem is one thing wrong with the arguments. Message names the option.
 type Problem struct {
 	Option  string
@@ -116,3 +127,9 @@ func (o Options) Resets() bool { return o.State == "absent" }
 
 // KubeVIPBalances reports whether kube-vip balances the API server through IPVS on this host.
 func (o Options) KubeVIPBalances() bool { return o.KubeVIP && o.KubeVIPLB }
+
+// LimitsClients reports whether cluster_clients leaves out some address of an IP stack that is on.
+func (o Options) LimitsClients() bool {
+	clients := Merge(o.ClusterClients...)
+	return o.ClusterClients != nil && (o.IPv4 && !slices.Contains(clients, AnyIPv4) || o.IPv6 && !slices.Contains(clients, AnyIPv6))
+}

@@ -34,7 +34,9 @@ type Plan struct {
 	Steps []step.Step
 	// Findings have the waivers applied. Lasting ones are about the steps, and a later look no longer shows them.
 	Findings, Lasting []node.Finding
-	Checks            []node.Check
+
+	retired node.OwnedList
+	Checks  []node.Check
 }
 
 // Refused reports whether an error stands in the way, so that no step may be taken.
@@ -61,6 +63,7 @@ func Make(opts node.Options, facts *node.Facts) *Plan {
 	p.Modules, p.Packages, p.Sysctls = loaded.Modules, installed.Packages, set.Sysctls
 
 	all := merge(loaded.Plan, installed.Plan, set.Plan, written, reloaded, opened, removed)
+	p.retired = retiredBy(facts.Record.Owned, all.Owned)
 	record := planRecord(needs, facts, all)
 	if record.unwritable {
 		// These could not be undone.

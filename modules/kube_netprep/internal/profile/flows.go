@@ -11,17 +11,35 @@ import (
 // FlowsFor returns the traffic that this host would have to accept if it had these roles, each flow once.
 func (p *Profile) FlowsFor(roles []node.Role) []node.Flow {
 	flows := []node.Flow{}
+	add := func(flow node.Flow, neededBy string) {
+		i := slices.IndexFunc(flows, func(f node.Flow) bool { return f.String() == flow.String() && f.From == flow.From })
+		if i < 0 {
+			i, flows = len(flows), append(flows, flow)
+		}
+		flows[i].NeededBy = lists.Union(flows[i].NeededBy, neededBy)
+	}
 	for _, row := range p.Components {
 		for _, needed := range row.Flows {
-			if needed.Role != "" && !slices.Contains(roles, needed.Role) {
-				continue
-			}
 			flow := node.Flow{Protocol: needed.Protocol, Ports: p.portsOf(needed), From: needed.From}
-			i := slices.IndexFunc(flows, func(f node.Flow) bool { return f.String() == flow.String() && f.From == flow.From })
-			if i < 0 {
-				i, flows = len(flows), append(flows, flow)
+			if needed.Role == node.Etcd && p.Options.EtcdClients != nil {
+				flow.From = node.FromEtcdClients
 			}
-			flows[i].NeededBy = lists.Union(flows[i].NeededBy, row.Name)
+			if needed.Role == "" || slices.Contains(roles, needed.Role) {
+				add(flow, row.Name)
+			}
+		}
+	}
+	for _, given := range p.Options.AdditionalFlows {
+		flow := node.Flow{Protocol: given.Protocol, From: given.From}
+		if flow.From == node.FromEtcdClients && p.Options.EtcdClients == nil {
+			flow.From = node.FromNodes
+		}
+		if given.Ports == "" {
+			add(flow, catalog.UserFlows)
+		}
+		for _, span := range node.PortsIn(given.Ports) {
+			flow.Ports = node.Ports{span}
+			add(flow, catalog.UserFlows)
 		}
 	}
 	return flows

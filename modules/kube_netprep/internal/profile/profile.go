@@ -48,7 +48,7 @@ type Profile struct {
 func Make(given node.Options, facts *node.Facts) *Profile {
 	p := choose(given, facts.Record)
 	p.Options.NodeAddresses = nodeAddresses(p.Options, facts.Network)
-	p.Supply, p.InUse = supply.Of(given, facts), len(facts.Kubernetes.Processes) > 0
+	p.Supply, p.InUse = supply.Of(given, facts), facts.Kubernetes.InUse()
 	p.Running = runningMode(facts, p.InUse)
 	p.Modes = modeStatuses(p, facts)
 	p.Mode, p.Reason = chooseMode(p, facts)

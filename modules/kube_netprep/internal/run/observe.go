@@ -54,13 +54,7 @@ func observe(opts node.Options, log *timeline.Log) *node.Facts {
 
 	processes := sync.OnceValue(findProcesses)
 	together(append(observers,
-		timed("Kubernetes", func() {
-			facts.Kubernetes = kubernetes.Observe(processes())
-			if profile.OnAnyHost(opts).EtcdOnly {
-				members := lists.Where(processes(), func(p node.Process) bool { return p.Name == kubernetes.Etcd })
-				facts.Kubernetes.Processes = append(facts.Kubernetes.Processes, members...)
-			}
-		}),
+		timed("Kubernetes", func() { facts.Kubernetes = kubernetes.Observe(processes()) }),
 		timed("netfilter, firewalls and network managers", func() {
 			facts.Netfilter = netfilter.Observe()
 			facts.Neighbours = observeNeighbours(false, processes(), facts.Netfilter)
@@ -70,6 +64,7 @@ func observe(opts node.Options, log *timeline.Log) *node.Facts {
 			facts.Sysctls = sysctl.Observe(sysctls.Names(opts, facts.Network))
 		}),
 	)...)
+	facts.Kubernetes.Processes = append(facts.Kubernetes.Processes, kubernetes.EtcdMembers(processes(), opts.Roles, facts.Record)...)
 	maps.Copy(facts.Sysctls, sysctl.Observe(sysctls.FurtherNames(opts, facts)))
 	return facts
 }

@@ -2,21 +2,16 @@
 package run
 
 import (
-	"errors"
-	"maps"
 	"slices"
 	"time"
 
 	"kube_netprep/modules/kube_netprep/internal/advice"
 	"kube_netprep/modules/kube_netprep/internal/engine"
-	"kube_netprep/modules/kube_netprep/internal/firewall"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/plan"
 	"kube_netprep/modules/kube_netprep/internal/profile"
-	"kube_netprep/modules/kube_netprep/internal/resource/sysctls"
 	"kube_netprep/modules/kube_netprep/internal/result"
-	"kube_netprep/modules/kube_netprep/internal/spec"
 	"kube_netprep/modules/kube_netprep/internal/timeline"
 )
 
@@ -34,15 +29,6 @@ type Request struct {
 	Log *timeline.Log
 	// OnChange is called before each change, so that the caller can tell after a panic whether the host was touched.
 	OnChange func()
-}
-
-// Parse reads a task's arguments. moduleArgs is what the result echoes.
-func Parse(args map[string]any) (opts node.Options, moduleArgs map[string]any, err error) {
-	opts, moduleArgs, problems := spec.Parse(args)
-	if problems = append(problems, slices.Concat(sysctls.Contradictions(opts), firewall.Omissions(opts))...); len(problems) > 0 {
-		err = errors.New(spec.Describe(problems))
-	}
-	return opts, moduleArgs, err
 }
 
 // Inspect returns what the options mean on this host. It changes nothing and takes no lock.
@@ -75,8 +61,8 @@ func Do(request Request) (result.Run, error) {
 	if course.Last.Facts.Files[node.StateFile] == h.stateAtStart {
 		course.Done = slices.DeleteFunc(course.Done, func(a node.Action) bool { return a.Name == node.StateFile })
 	}
-	if !request.Check && !opts.Resets() && !course.Last.Refused() && course.Last.Facts.Files[node.StateFile].Exists {
-		recordOptions(request, !course.Last.Retire)
+	if !request.Check && !opts.Resets() {
+		recordOptions(request, course)
 	}
 	done := result.Run{Run: course, Check: request.Check}
 	if course.Unsettled {
@@ -84,26 +70,6 @@ func Do(request Request) (result.Run, error) {
 		return done, nil
 	}
 	return h.probe(done), nil
-}
-
-// recordOptions keeps the given options for the command on the node. A run that only adds leaves the host with what
-// earlier options asked for, so those stay on record too.
-func recordOptions(request Request, onlyAdds bool) {
-	args := map[string]any{}
-	if onlyAdds {
-		// Options that cannot be read are replaced.
-		earlier, _ := state.ReadOptions()
-		maps.Copy(args, earlier)
-		// These two leave nothing on the host, so a run that drops them must drop them for the command too.
-		delete(args, "ignore_findings")
-		delete(args, "cluster_nodes_partial")
-	}
-	for name, value := range request.Args {
-		if request.Options.Given[name] && !slices.Contains(node.OptionsOfOneRun, name) {
-			args[name] = value
-		}
-	}
-	state.WriteOptions(args)
 }
 
 // host is the real machine, for the length of one run.

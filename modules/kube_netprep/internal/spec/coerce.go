@@ -18,7 +18,8 @@ const omitted = "__omit_place_holder__"
 
 var errTooManyItems = fmt.Errorf("it has more than %d items", ansible.MaxItems)
 
-func isUnset(value any) bool {
+// IsUnset reports whether an argument counts as not given.
+func IsUnset(value any) bool {
 	text, isText := value.(string)
 	text = strings.TrimSpace(text)
 	return value == nil || isText && (text == "" || strings.HasPrefix(text, omitted))
@@ -32,8 +33,11 @@ func coerce(schema *Schema, value any) (any, error) {
 	case "integer":
 		return toInt(value)
 	case "array":
+		if schema.Items.Format == flowFormat {
+			return toMappings(value, flowsOf)
+		}
 		if schema.Items.Type == "object" {
-			return toSettings(value)
+			return toMappings(value, settingsOf)
 		}
 		return toList(value, schema.Items.Enum)
 	}
@@ -126,7 +130,7 @@ func toList(value any, choices []string) ([]any, error) {
 			}
 		default:
 			for word := range strings.SplitSeq(toText(v), ",") {
-				if isUnset(word) {
+				if IsUnset(word) {
 					continue
 				}
 				if len(words) == ansible.MaxItems {
@@ -142,4 +146,36 @@ func toList(value any, choices []string) ([]any, error) {
 		err = add(value)
 	}
 	return words, err
+}
+
+// toMappings reads a list of mappings in every form that people write it. itemsOf cleans each, and may make several of one.
+func toMappings(value any, itemsOf func(map[string]any) []any) ([]any, error) {
+	value, err := expandList(value)
+	if err != nil {
+		return nil, err
+	}
+	items, isList := value.([]any)
+	if !isList {
+		items = []any{value}
+	}
+	mappings := []any{}
+	for _, item := range items {
+		if IsUnset(item) {
+			continue
+		}
+		mapping, err := toMapping(item)
+		switch {
+		case err == nil:
+			mappings = append(mappings, itemsOf(mapping)...)
+		case isList:
+			// Validation reports it, beside whatever is wrong with the other items.
+			mappings = append(mappings, item)
+		default:
+			return nil, err
+		}
+		if len(mappings) > ansible.MaxItems {
+			return nil, errTooManyItems
+		}
+	}
+	return mappings, nil
 }

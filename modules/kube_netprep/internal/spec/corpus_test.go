@@ -24,7 +24,7 @@ type verdict struct {
 // applies reports whether one of our options has this type and could hold the input.
 func (v verdict) applies() bool {
 	switch {
-	case isUnset(v.Input):
+	case IsUnset(v.Input):
 		return false
 	case v.Type == "str" && v.Choices != nil:
 		return v.Choices[0] == "auto" // No choice of ours spells a boolean.

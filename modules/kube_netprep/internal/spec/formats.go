@@ -17,6 +17,9 @@ const (
 	// findingCode is the format whose choices are the declared findings.
 	findingCode = "finding-code"
 
+	// networkOrAddress is the format of the options that open something, where a guess could open too much.
+	networkOrAddress = "network-or-address"
+
 	digits        = "0123456789"
 	alphanumerics = digits + "abcdefghijklmnopqrstuvwxyz"
 )
@@ -24,7 +27,10 @@ const (
 // convert turns a valid value into what node.Options holds, by the schema's format.
 // An error continues the sentence "value of <option> …".
 func convert(schema *Schema, value any) (any, error) {
-	if fields, isSetting := value.(map[string]any); isSetting {
+	if fields, isMapping := value.(map[string]any); isMapping {
+		if schema.Format == flowFormat {
+			return parseFlow(fields)
+		}
 		return parseSetting(fields)
 	}
 	text, _ := value.(string)
@@ -37,9 +43,12 @@ func convert(schema *Schema, value any) (any, error) {
 		return parsePortRange(text)
 	case "cidr":
 		return parseCIDR(text)
-	case "cidr-or-address":
+	case "cidr-or-address", networkOrAddress:
 		if address, ok := parseAddress(text); ok {
 			return netip.PrefixFrom(address, address.BitLen()), nil
+		}
+		if prefix, err := netip.ParsePrefix(text); err == nil && prefix != prefix.Masked() && schema.Format == networkOrAddress {
+			return nil, fmt.Errorf("has host bits in %s: write %s for that one address, or %s for the whole network", prefix, prefix.Addr(), prefix.Masked())
 		}
 		return parseCIDR(text)
 	case "address":

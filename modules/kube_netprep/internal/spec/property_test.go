@@ -25,6 +25,8 @@ var samples = map[string][]string{
 	"node_address":                    {"192.0.2.10", "2001:db8::10"},
 	"cluster_nodes":                   {"192.0.2.10", "192.0.2.0/24", "2001:db8::/64"},
 	"cluster_clients":                 {"198.51.100.0/24", "203.0.113.7"},
+	"etcd_clients":                    {"192.0.2.10", "192.0.2.0/28"},
+	"tunnel_interface":                {"eth1", "bond0.100"},
 	"kube_vip_address":                {"192.0.2.9", "api.example"},
 	"additional_modules":              {"sctp", "xt_CT", "nf-log"},
 	"kubeadm_ignore_preflight_errors": {"Swap", "NumCPU", "Port-6443"},
@@ -68,6 +70,12 @@ func (t typist) value(option *Schema) (clean, messy any) {
 		return []any{map[string]any{"name": "vm.max_map_count", "value": fmt.Sprint(n)}}, pick[any](t,
 			map[string]any{name: n}, t.pad(fmt.Sprintf("%s=%d", name, n)), fmt.Sprintf("{'%s': %d}", name, n),
 			[]any{t.blank(), map[string]any{"name": t.pad(name), "value": n}}, []any{fmt.Sprintf("name=%s value=%d", name, n)})
+	case option.Name == "additional_flows":
+		port := 1 + t.IntN(65535)
+		return []any{map[string]any{"protocol": "tcp", "ports": fmt.Sprint(port), "from": "nodes"}}, pick[any](t,
+			map[string]any{"protocol": "TCP", "ports": port, "from": t.pad("Nodes")}, fmt.Sprintf("protocol=6 ports=%d from=nodes", port),
+			[]any{t.blank(), map[string]any{"protocol": "tcp", "ports": []int{port}, "from": "nodes"}},
+			fmt.Sprintf("[{'protocol': 'tcp', 'ports': %d, 'from': 'nodes'}]", port))
 	case option.Type == "array":
 		var cleanItems, messyItems []string
 		for range 1 + t.IntN(3) {

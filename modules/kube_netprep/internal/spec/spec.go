@@ -82,7 +82,7 @@ func (r *reader) read(given any) (plain, typed any) {
 	if err != nil {
 		r.fail("argument '%s' is refused: %v", r.option.Name, err)
 	}
-	if isUnset(given) {
+	if IsUnset(given) {
 		return nil, nil
 	}
 	if plain, err = coerce(r.option, given); err != nil {

@@ -7,42 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"kube_netprep/modules/kube_netprep/internal/ansible"
 	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
-
-// toSettings reads every form of additional_sysctl into a list of {name, value}.
-func toSettings(value any) ([]any, error) {
-	value, err := expandList(value)
-	if err != nil {
-		return nil, err
-	}
-	items, isList := value.([]any)
-	if !isList {
-		items = []any{value}
-	}
-	settings := []any{}
-	for _, item := range items {
-		if isUnset(item) {
-			continue
-		}
-		mapping, err := toMapping(item)
-		switch {
-		case err == nil:
-			settings = append(settings, settingsOf(mapping)...)
-		case isList:
-			// Validation reports it, beside whatever is wrong with the other items.
-			settings = append(settings, item)
-		default:
-			return nil, err
-		}
-		if len(settings) > ansible.MaxItems {
-			return nil, errTooManyItems
-		}
-	}
-	return settings, nil
-}
 
 // settingsOf tells one {name, value} from a mapping of names to values: no sysctl is called name or value.
 func settingsOf(mapping map[string]any) []any {
@@ -51,7 +18,7 @@ func settingsOf(mapping map[string]any) []any {
 	if !hasName && !hasValue {
 		var settings []any
 		for _, name := range sortedKeys(mapping) {
-			if !isUnset(mapping[name]) {
+			if !IsUnset(mapping[name]) {
 				settings = append(settings, settingsOf(map[string]any{"name": name, "value": mapping[name]})...)
 			}
 		}
@@ -59,7 +26,7 @@ func settingsOf(mapping map[string]any) []any {
 	}
 	setting := maps.Clone(mapping)
 	for key, clean := range map[string]func(any) string{"name": toText, "value": toSysctlValue} {
-		if isUnset(setting[key]) {
+		if IsUnset(setting[key]) {
 			delete(setting, key)
 		} else if !isContainer(setting[key]) {
 			setting[key] = clean(setting[key])

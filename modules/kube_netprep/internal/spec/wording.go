@@ -24,7 +24,7 @@ func (r *reader) explain(violation *jsonschema.ValidationError, schema *Schema, 
 	}
 	choices := strings.Join(schema.Enum, ", ")
 	switch keyword := path.Base(violation.KeywordLocation); {
-	case keyword == "enum" && r.option.Items != nil:
+	case keyword == "enum" && r.option.Items == schema:
 		r.fail("value of %s %s", name, noMatch(schema, value))
 	case keyword == "enum":
 		r.fail("value of %s must be one of: %s, got: %s%s", name, choices, show(value), didYouMean(show(value), schema.Enum))

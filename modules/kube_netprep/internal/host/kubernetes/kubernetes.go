@@ -14,14 +14,29 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/process"
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
 // Programs are those that make a node one in use.
-var Programs = []string{"kubelet", kubeProxy, "k3s", "rke2", "kubelite"}
+var Programs = []string{"kubelet", kubeProxy, "k3s", "rke2", "kubelite", APIServer}
 
-// Etcd makes a host one in use when that is all that the host is for.
-const Etcd = "etcd"
+// The servers of the control plane. They keep running while kubelet is stopped.
+const (
+	APIServer = "kube-apiserver"
+	Etcd      = "etcd"
+)
+
+// EtcdMembers returns the etcd processes if they are the cluster's. Other software, such as Patroni, has an etcd too.
+func EtcdMembers(processes []node.Process, roles []node.Role, record node.Record) []node.Process {
+	members := lists.Where(processes, func(p node.Process) bool { return p.Name == Etcd })
+	admitted := slices.ContainsFunc(record.Owned, func(o node.Owned) bool { return slices.Contains(o.NeededBy, catalog.Etcd.Name) })
+	// kubeadm and kubespray write these.
+	if len(members) > 0 && (slices.Contains(roles, node.Etcd) || admitted || hostfs.Host.First("/etc/kubernetes/manifests/etcd.yaml", "/etc/etcd.env") != "") {
+		return members
+	}
+	return nil
+}
 
 const (
 	kubeProxy   = "kube-proxy"
@@ -42,7 +57,7 @@ func Observe(processes []node.Process) node.Kubernetes {
 			k.Processes = append(k.Processes, p)
 		}
 	}
-	if len(k.Processes) > 0 {
+	if slices.ContainsFunc(k.Processes, func(p node.Process) bool { return p.Name != APIServer }) {
 		if k.ProxyMode = askProxyMode(usualMetrics); k.ProxyMode == "" {
 			k.ProxyMode = askProxyMode(movedMetrics(hostfs.Host, k.Processes)...)
 		}

@@ -49,9 +49,11 @@ func read(network *node.Network) error {
 	}
 	names := map[int]string{}
 	for _, link := range links {
+		names[link.Attrs().Index] = link.Attrs().Name
+	}
+	for _, link := range links {
 		attributes := link.Attrs()
-		names[attributes.Index] = attributes.Name
-		network.Links = append(network.Links, node.Link{Name: attributes.Name, Type: link.Type(), Addresses: byLink[attributes.Index], Tunnel: tunnelEnd(link)})
+		network.Links = append(network.Links, node.Link{Name: attributes.Name, Type: link.Type(), Master: names[attributes.MasterIndex], Addresses: byLink[attributes.Index], Tunnel: tunnelEnd(link)})
 	}
 	for _, h := range slices.Concat(hops4, hops6) {
 		name := names[h.link]

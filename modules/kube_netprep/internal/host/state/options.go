@@ -3,7 +3,9 @@ package state
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 
 	"kube_netprep/modules/kube_netprep/internal/ansible"
@@ -23,6 +25,15 @@ func ReadOptions() (map[string]any, error) {
 		return nil, err
 	}
 	request, err := ansible.ParseRequest(content)
+	for _, name := range []string{"cluster_nodes", "cluster_clients"} {
+		// Release 0.2.0 took a network with host bits, opened the whole network, and recorded it as it was written.
+		networks, _ := request.Args[name].([]any)
+		for i, network := range networks {
+			if prefix, errPrefix := netip.ParsePrefix(fmt.Sprint(network)); errPrefix == nil && prefix != prefix.Masked() {
+				networks[i] = prefix.Masked().String()
+			}
+		}
+	}
 	return request.Args, err
 }
 
