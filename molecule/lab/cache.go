@@ -21,9 +21,9 @@ func cacheDir() (string, error) {
 	return dir, os.MkdirAll(dir, 0o700)
 }
 
-// cached returns the folder that build fills from the given inputs. Of all the processes that ask
+// Cached returns the folder that build fills from the given inputs. Of all the processes that ask
 // at once, one builds and the others wait. A build that was cut off is done again.
-func cached(name string, inputs []string, build func(dir string) error) (string, error) {
+func Cached(name string, inputs []string, build func(dir string) error) (string, error) {
 	cache, err := cacheDir()
 	if err != nil {
 		return "", err

@@ -66,7 +66,7 @@ func VM(t testing.TB, options ...Option) *Host {
 // Node, VM and Tool call it.
 func NeedRoot(t testing.TB) {
 	t.Helper()
-	if testing.Short() || os.Geteuid() != 0 {
+	if testing.Testing() && testing.Short() || os.Geteuid() != 0 {
 		t.Skip("this is no unit test: run make test as root")
 	}
 }
@@ -84,9 +84,9 @@ func newHost(t testing.TB, config Config, options []Option) *Host {
 	return &Host{Machine: m, t: t}
 }
 
-// For returns the same host, failing a subtest instead.
-func (h *Host) For(t testing.TB) *Host {
-	return &Host{Machine: h.Machine, t: t}
+// For returns the machine as a host of a test, which does not stop it.
+func (m *Machine) For(t testing.TB) *Host {
+	return &Host{Machine: m, t: t}
 }
 
 // Try runs a script under sh -e as root, and returns its standard output without the white space

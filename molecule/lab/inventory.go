@@ -25,17 +25,22 @@ func (m *Machine) sshOptions() []string {
 	)
 }
 
-// WriteInventory writes an Ansible inventory that reaches the machines over SSH as User.
+// HostVars are the inventory variables with which Ansible reaches the machine over SSH as User.
+func (m *Machine) HostVars() Args {
+	return Args{
+		"ansible_user":               User,
+		"ansible_ssh_common_args":    strings.ReplaceAll(Quote(m.sshOptions()...), "'", `"`),
+		"ansible_control_path":       m.path("ansible-%%r"),
+		"ansible_ssh_timeout":        60,
+		"ansible_python_interpreter": "/usr/bin/python3",
+	}
+}
+
+// WriteInventory writes an Ansible inventory of the machines.
 func WriteInventory(path string, machines ...*Machine) error {
 	hosts := map[string]any{}
 	for _, m := range machines {
-		hosts[m.Name] = map[string]any{
-			"ansible_user":               User,
-			"ansible_ssh_common_args":    strings.ReplaceAll(Quote(m.sshOptions()...), "'", `"`),
-			"ansible_control_path":       m.path("ansible-%%r"),
-			"ansible_ssh_timeout":        60,
-			"ansible_python_interpreter": "/usr/bin/python3",
-		}
+		hosts[m.Name] = m.HostVars()
 	}
 	text, err := yaml.Marshal(map[string]any{"all": map[string]any{"hosts": hosts}})
 	if err != nil {

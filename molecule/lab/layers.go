@@ -15,6 +15,9 @@ import (
 //go:embed scripts/layer.sh
 var layerScript string
 
+// Firewalld13 is the layer with firewalld 1.3, as on Enterprise Linux 9.
+const Firewalld13 = "firewalld/bookworm"
+
 const (
 	kernelLayer = "kernel"
 	usualSuite  = "trixie"
@@ -23,10 +26,11 @@ const (
 // namedLayers lists the packages of each layer. Any other name stands for that one Debian package,
 // which PACKAGE/SUITE takes from another suite.
 var namedLayers = map[string][]string{
-	kernelLayer: {"linux-image-amd64", "linux-sysctl-defaults", "tiny-initramfs", "busybox-static", "zstd"},
-	"python":    {"python3", "python3-apt"},
-	"tools":     {"ipvsadm", "nftables", "iptables", "ipset", "conntrack"},
-	"managers":  {"dnf", "zypper", "pacman-package-manager", "makepkg", "rpm", "createrepo-c"},
+	kernelLayer:         {"linux-image-amd64", "linux-sysctl-defaults", "tiny-initramfs", "busybox-static", "zstd"},
+	"python":            {"python3", "python3-apt"},
+	"tools":             {"ipvsadm", "nftables", "iptables", "ipset", "conntrack"},
+	"container-runtime": {"containerd", "runc", "containernetworking-plugins", "python3", "python3-yaml", "nftables", "iptables", "ipset", "conntrack"},
+	"managers":          {"dnf", "zypper", "pacman-package-manager", "makepkg", "rpm", "createrepo-c"},
 }
 
 // layers are the cached folders that make up a root, the topmost first.
@@ -66,8 +70,12 @@ func height(name string) int {
 func ofAnotherSuite(name string) bool { return strings.Contains(name, "/") }
 
 func (l layers) push(builder, name string, packages []string) (layers, error) {
-	dir, err := cached(strings.ReplaceAll(name, "/", "-"), slices.Concat([]string{builder}, l, packages), func(dir string) error {
+	dir, err := Cached(strings.ReplaceAll(name, "/", "-"), slices.Concat([]string{builder}, l, packages), func(dir string) error {
 		_, err := output(privateMounts(builder, append([]string{dir, l.lowerDirs()}, packages...)...))
+		if err == nil && name == Firewalld13 {
+			// It imports a module that Python 3.13 no longer has.
+			err = os.WriteFile(filepath.Join(dir, "root/usr/lib/python3/dist-packages/pipes.py"), []byte("from shlex import quote\n"), 0o644)
+		}
 		return errors.Join(err, os.RemoveAll(filepath.Join(dir, "apt")))
 	})
 	return append(layers{dir}, l...), err

@@ -21,6 +21,10 @@ type Config struct {
 	Name string
 	// Layers are names of cached layers, or of Debian packages, to have installed.
 	Layers []string
+	// Files are folders from Cached. What each has under root/ lies on top of a node's layers.
+	Files []string
+	// Cgroup gives a node a cgroup2 subtree of its own at /sys/fs/cgroup, with no controller.
+	Cgroup bool
 	// Suite is the Debian release of a node's whole root. It is Debian 13 otherwise.
 	Suite string
 	VM    bool
@@ -73,7 +77,7 @@ func Start(config Config) (*Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return startOn(stack, config)
+	return startOn(slices.Concat(layers(config.Files), stack), config)
 }
 
 func startOn(stack layers, config Config) (*Machine, error) {
@@ -103,7 +107,9 @@ func makeDir(detached bool) (string, error) {
 	for _, entry := range entries {
 		var owner int
 		if _, err := fmt.Sscanf(entry.Name(), ofProcess, &owner); err == nil && startTime(owner) == "" {
-			_ = os.RemoveAll(filepath.Join(parent, entry.Name())) // Another process may be at it too.
+			// Another process may be at it too.
+			_ = removeCgroup(entry.Name())
+			_ = os.RemoveAll(filepath.Join(parent, entry.Name()))
 		}
 	}
 	if detached {
@@ -135,7 +141,7 @@ func (m *Machine) Reboot() error {
 
 // Stop ends the machine and removes its files.
 func (m *Machine) Stop() error {
-	err := errors.Join(m.halt(), os.RemoveAll(m.Dir))
+	err := errors.Join(m.halt(), removeCgroup(filepath.Base(m.Dir)), os.RemoveAll(m.Dir))
 	if m.Uplink.ownsFar() {
 		err = errors.Join(err, m.Uplink.Far.Stop())
 	}

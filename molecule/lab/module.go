@@ -25,7 +25,8 @@ func (a Args) With(more Args) Args {
 	return merged
 }
 
-var moduleBinary = sync.OnceValues(func() ([]byte, error) {
+// ModuleBinary is the module under test, which is built once for each test process.
+var ModuleBinary = sync.OnceValues(func() ([]byte, error) {
 	// Another build, such as an earlier release, shows whether a new test would have caught an old fault.
 	if other := os.Getenv("KUBE_NETPREP_BINARY"); other != "" {
 		return os.ReadFile(other)
@@ -47,10 +48,10 @@ var moduleBinary = sync.OnceValues(func() ([]byte, error) {
 	return os.ReadFile(binary)
 })
 
-// InstallModule puts the module at ModulePath. It is built once for each test process.
+// InstallModule puts the module at ModulePath.
 func (h *Host) InstallModule() {
 	h.t.Helper()
-	binary, err := moduleBinary()
+	binary, err := ModuleBinary()
 	require.NoError(h.t, err)
 	h.installed.Do(func() { err = h.upload(bytes.NewReader(binary), ModulePath, "755") })
 	require.NoError(h.t, err)

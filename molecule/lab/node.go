@@ -18,13 +18,17 @@ func (m *Machine) startNode() error {
 	if err := loadSharedModules(); err != nil {
 		return err
 	}
+	cgroup, err := m.makeCgroup()
+	if err != nil {
+		return err
+	}
 	printed, printer, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = printed.Close() }()
 
-	cmd := bash(nodeScript, m.Dir, m.Stack.lowerDirs(), m.Name)
+	cmd := bash(nodeScript, m.Dir, m.Stack.lowerDirs(), m.Name, cgroup)
 	cmd.Env = []string{hostPath}
 	cmd.Stdout, cmd.Stderr = printer, printer
 	cmd.SysProcAttr = &syscall.SysProcAttr{

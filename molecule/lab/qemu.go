@@ -166,7 +166,7 @@ func accelerator(bootDir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir, err := cached("accelerator", []string{bootDir, host}, func(dir string) error {
+	dir, err := Cached("accelerator", []string{bootDir, host}, func(dir string) error {
 		probe, verdict := &Machine{Dir: dir, BootDir: bootDir, Accelerator: "kvm"}, "kvm"
 		if probe.startQEMU() != nil || probe.awaitLine("lab: no disk", 5*time.Second) != nil {
 			verdict = "tcg"

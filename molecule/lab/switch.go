@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -56,8 +57,8 @@ func SwitchPort(hub *Machine, n int) Uplink {
 // Switch is a network of nodes, in which a test can plant faults that no node can see in its own configuration.
 type Switch struct {
 	*Host
-	options       []Option
-	nodes, faults int
+	options []Option
+	nodes   int
 }
 
 // NewSwitch starts a switch that ends with the test. The options apply to every node of it.
@@ -141,8 +142,7 @@ func (s *Switch) DropTo(h *Host, matches ...string) (mend func()) {
 
 func (s *Switch) drop(hook string, h *Host, matches []string) (mend func()) {
 	s.t.Helper()
-	s.faults++
-	table := "netdev fault" + strconv.Itoa(s.faults)
+	table := "netdev fault" + rand.Text()[:8]
 	s.Sh("nft " + Quote(fmt.Sprintf("table %s { chain lose { type filter hook %s device %s priority 0; %s drop; }; }",
 		table, hook, h.Uplink.Port, strings.Join(matches, " drop; "))))
 	return func() { s.Sh("nft delete table " + table) }

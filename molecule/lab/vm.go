@@ -47,7 +47,7 @@ func (m *Machine) prepareBoot() error {
 	if err != nil {
 		return err
 	}
-	m.BootDir, err = cached("boot", append([]string{bootScript}, kernel...), func(dir string) error {
+	m.BootDir, err = Cached("boot", append([]string{bootScript}, kernel...), func(dir string) error {
 		_, err := output(privateMounts(bootScript, dir, kernel.lowerDirs()))
 		return err
 	})
@@ -83,7 +83,7 @@ func (m *Machine) snapshot() (string, error) {
 		return "", err
 	}
 	inputs := slices.Concat([]string{diskScript, version, kernelFlags, hardware, m.BootDir, m.Accelerator}, m.Stack)
-	return cached("snapshot", inputs, func(dir string) (err error) {
+	return Cached("snapshot", inputs, func(dir string) (err error) {
 		first := &Machine{Config: Config{Name: m.Name, VM: true}, Dir: m.Dir, Stack: m.Stack, BootDir: m.BootDir, Accelerator: m.Accelerator}
 		defer func() { err = errors.Join(err, first.halt()) }()
 

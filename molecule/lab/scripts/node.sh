@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # The first process of a namespace node. It prints "ready", then lives until its input closes.
-# Usage: node.sh DIR LOWER HOSTNAME
+# Usage: node.sh DIR LOWER HOSTNAME [CGROUP]
 set -euo pipefail
-dir=$1 lower=$2 name=$3
+dir=$1 lower=$2 name=$3 cgroup=${4:-}
 if [[ $$ -ne 1 ]]; then
 	echo "node.sh must be the first process of new namespaces" >&2
 	exit 1
@@ -23,6 +23,7 @@ mount --bind proc/sys/net proc/sys/net
 mount -o remount,bind,rw proc/sys/net
 [[ ! -e proc/sysrq-trigger ]] || mount --bind -o ro proc/sysrq-trigger proc/sysrq-trigger
 mount -t sysfs -o ro sysfs sys
+[[ -z $cgroup ]] || mount --bind "$cgroup" sys/fs/cgroup
 mount -t tmpfs -o mode=0755 tmpfs run
 mount -t tmpfs -o mode=0755 tmpfs dev
 mkdir run/sshd dev/pts

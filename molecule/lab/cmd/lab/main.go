@@ -13,11 +13,17 @@ import (
 	"strings"
 
 	"kube_netprep/molecule/lab"
+	"kube_netprep/molecule/lab/kube"
 )
 
 var errUsage = errors.New(`usage:
   lab up -dir DIR [-vm] [-with LAYER,...] NAME...   start hosts, and add them to DIR/inventory.yml
   lab up -dir DIR -switch [-with LAYER,...] NAME... the same on one network, whose switch is the host named switch
+  lab up -dir DIR -cluster [-firewall firewalld|ufw] [-mode nftables|iptables] [-dual-stack] [-unprepared] [-may-be-broken]
+                                                    start a kubeadm cluster: node1 to node3, client, outsider and switch
+  lab play -dir DIR PLAYBOOK [OPTION...]            run a playbook on the cluster, with this checkout's collection
+  lab works -dir DIR                                list what fails among the cluster's pods, Services and DNS
+  lab mend -dir DIR                                 undo the usual faults in the cluster
   lab exec -dir DIR NAME COMMAND...                 run a command on a host, as root
   lab fingerprint -dir DIR NAME                     list what differs from the cached root
   lab reboot -dir DIR NAME
@@ -43,17 +49,32 @@ func run(args []string) error {
 	vm := flags.Bool("vm", false, "start virtual machines, not namespace nodes")
 	joined := flags.Bool("switch", false, "plug the nodes into one switch")
 	with := flags.String("with", "", "layers or Debian packages to have installed, parted by commas")
+	cluster := flags.Bool("cluster", false, "start a kubeadm cluster")
+	var options kube.Options
+	flags.StringVar(&options.Firewall, "firewall", "", "the cluster's firewall")
+	flags.StringVar(&options.Mode, "mode", "", "kube-proxy's mode")
+	flags.BoolVar(&options.DualStack, "dual-stack", false, "give the cluster IPv6 too")
+	flags.BoolVar(&options.Unprepared, "unprepared", false, "install the cluster without the module")
+	flags.BoolVar(&options.MayBeBroken, "may-be-broken", false, "do not wait until the cluster works")
 	if flags.Parse(args[1:]) != nil || *dir == "" {
 		return errUsage
 	}
 	hosts, words := fleet(*dir), flags.Args()
+	if *with != "" {
+		options.Layers = strings.FieldsFunc(*with, func(r rune) bool { return r == ',' })
+	}
 
 	switch verb := args[0]; {
+	case verb == "up" && *cluster && len(words) == 0:
+		return hosts.upCluster(options)
+	case verb == "play" && len(words) > 0:
+		return hosts.play(words[0], words[1:])
+	case (verb == "works" || verb == "mend") && len(words) == 0:
+		return hosts.works(verb == "mend")
 	case verb == "up" && len(words) > 0 && (!*vm || !*joined):
-		layers := strings.FieldsFunc(*with, func(r rune) bool { return r == ',' })
-		return hosts.up(lab.Config{Layers: layers, VM: *vm, Detached: true}, *joined, words)
+		return hosts.up(lab.Config{Layers: options.Layers, VM: *vm, Detached: true}, *joined, words)
 	case verb == "down" && len(words) == 0:
-		return hosts.down()
+		return kube.Down(*dir)
 	case verb == "exec" && len(words) > 1:
 		return hosts.on(words[0], func(m *lab.Machine) error {
 			cmd := m.Command(words[1:]...)
@@ -156,15 +177,4 @@ func (f fleet) writeInventory() error {
 	}
 	hosts := slices.DeleteFunc(machines, func(m *lab.Machine) bool { return m.Name == switchName })
 	return lab.WriteInventory(f.inventory(), hosts...)
-}
-
-func (f fleet) down() error {
-	machines, err := f.machines()
-	if err != nil {
-		return err
-	}
-	for _, m := range machines {
-		err = errors.Join(err, m.Stop(), os.Remove(f.record(m.Name)))
-	}
-	return errors.Join(err, os.RemoveAll(f.inventory()))
 }
