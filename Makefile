@@ -2,6 +2,8 @@
 full := $(if $(FULL),full)
 # The tests build the module themselves, which go test's cache cannot see.
 go_test := go test -count=1 -timeout $(if $(FULL),180m,60m) $(GOTEST)
+# Where scripts/tool dev puts it. Asking that script would install it, and test-unit uses no network.
+pytest := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kube_netprep/tools/dev/bin/pytest
 
 .PHONY: build run test-unit test test-vm lint bench dist generate clean
 
@@ -13,6 +15,8 @@ run:
 
 test-unit:
 	go test -count=1 -short -timeout 5m $(GOTEST) ./...
+	@if [ -x "$(pytest)" ]; then "$(pytest)" -q -p no:cacheprovider ansible/tests/unit; \
+	else echo "The Python unit tests were left out. scripts/tool dev installs their tools."; fi
 
 test:
 	scripts/need node emulation

@@ -549,6 +549,7 @@ DOCUMENTATION:
         - sysctl_unknown
         - tunnel_broken
         - unreachable
+        - variable_ignored
         - verify_failed
         - verify_skipped
         - write_failed

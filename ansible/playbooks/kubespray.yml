@@ -22,4 +22,6 @@
     - name: Run the role
       ansible.builtin.import_role:
         name: kube_netprep
+      vars:
+        kube_netprep_before_installer: true
       environment: "{{ proxy_env | default({}) | dict2items | selectattr('value') | items2dict }}"

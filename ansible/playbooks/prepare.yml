@@ -16,3 +16,5 @@
     - name: Run the role
       ansible.builtin.import_role:
         name: kube_netprep
+      vars:
+        kube_netprep_before_installer: true

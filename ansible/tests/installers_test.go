@@ -3,6 +3,7 @@ package tests_test
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -64,7 +65,7 @@ func TestTheInventoriesOfK3sAndRKE2AreReadAsTheyAre(t *testing.T) {
 			for _, j := range []judgement{server, agent} {
 				assert.Equal(t, []string{want.installer, want.version, want.plugin, want.mode},
 					[]string{j.Judged.Installer, j.Judged.KubeVersion, j.Judged.Plugin, j.ProxyMode})
-				assert.NotContains(t, j.Judged.Assumed, "plugin")
+				assert.Equal(t, want.installer == "k3s", slices.Contains(j.Judged.Assumed, "plugin"), "only the RKE2 inventory names its plugin")
 				assert.Contains(t, fmt.Sprint(j.Invocation.Args["kube_pods_subnet"]), want.pods)
 				assert.Contains(t, fmt.Sprint(j.Invocation.Args["kube_service_addresses"]), want.services)
 			}

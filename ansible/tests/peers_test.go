@@ -1,6 +1,8 @@
 package tests_test
 
 import (
+	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -41,7 +43,7 @@ func TestTheRoleGivesAManagedFirewallTheClustersNodes(t *testing.T) {
 	require.False(t, reaches(added, etcd, "2379"))
 
 	grown := cluster("new ip=" + added.IPv4() + "\n")
-	result := grown.playbook("kube_netprep.node.prepare", "--limit", "new").succeeded().result(prepareTask, "new")
+	result := grown.playbook("kube_netprep.node.prepare", "--limit", "new").failed("node_not_admitted").result(prepareTask, "new")
 	assert.False(t, result.Ready)
 	assert.True(t, strings.HasPrefix(result.Msg, "Not ready"), result.Msg)
 	assert.Contains(t, result.Finding("node_not_admitted").Message, "etcd1, master does not admit new")
@@ -58,16 +60,15 @@ func TestTheRoleGivesAManagedFirewallTheClustersNodes(t *testing.T) {
 	o = cluster("").playbook("kube_netprep.node.prepare", "--limit", "etcd1").succeeded()
 	assert.NotZero(t, o.result(prepareTask, "etcd1").Finding("firewall_kept"), "etcd runs, so a run only adds")
 	assert.True(t, reaches(added, etcd, "2379"))
-	const removeStale = `{"kube_netprep_options": {"manage_firewall": true, "remove_stale": true}}`
-	cluster("").playbook("kube_netprep.node.prepare", "--limit", "etcd1", "-e", removeStale).succeeded()
+	cluster("").playbook("kube_netprep.node.prepare", "--limit", "etcd1", "-e", "kube_netprep_remove_stale=true").succeeded()
 	assert.False(t, reaches(added, etcd, "2379"), "a node that left the inventory is still admitted")
 
 	unaware := base.grouped(groups + "[kube_node]\n")
-	unaware.playbook("kube_netprep.node.reset", "--limit", "etcd1", "-e", `{"kube_netprep_options": {"force": true}}`).succeeded()
+	unaware.playbook("kube_netprep.node.reset", "--limit", "etcd1", "-e", "kube_netprep_force=true").succeeded()
 	assert.False(t, reaches(master, etcd, "2379"), "a reset without manage_firewall passed over the etcd host")
 }
 
-func TestTheAuditAndPreflightFollowAWarningThatBlocks(t *testing.T) {
+func TestThePlaybooksStopAtAWarningThatBlocksAndTheRoleDoesNot(t *testing.T) {
 	t.Parallel()
 	h := lab.Node(t, lab.With("firewalld", "tools", "ufw"))
 	h.Sh(onlyUFW)
@@ -75,11 +76,53 @@ func TestTheAuditAndPreflightFollowAWarningThatBlocks(t *testing.T) {
 		"[all:vars]\nkube_proxy_mode=nftables\nkube_pods_subnet=10.244.0.0/16\n")
 	const preflight = "tasks: [import_role: {name: " + module + ", tasks_from: preflight}]"
 
-	result := c.playbook("kube_netprep.node.prepare", "--limit", "node").succeeded().result(prepareTask, "node")
+	c.playbook("kube_netprep.node.prepare", "--limit", "node").failed("firewall_blocks")
+	c.playbook(kubesprayPlaybook, "--limit", "node", "-e", "kube_netprep_kubespray="+filepath.Join(repo, standIn)).failed("firewall_blocks")
+	c.playbook("kube_netprep.node.prepare", "--limit", "node", "-e", "kube_netprep_require_ready=false").succeeded()
+	k3s := c.grouped("[k3s_cluster]\nnode\n")
+	assert.False(t, k3s.playbook("kube_netprep.node.prepare", "--limit", "node", "--check").succeeded().result(prepareTask, "node").Ready)
+	k3s.playbook("kube_netprep.node.prepare", "--limit", "node", "--check", "-e", "manage_firewall=false").failed("firewall_blocks")
+
+	result := c.play("roles: ["+module+"]", "--limit", "node").succeeded().result(prepareTask, "node")
 	assert.False(t, result.Ready)
 	assert.Contains(t, result.Finding("firewall_blocks").Fix, "192.0.2.77")
 
 	c.playbook(auditPlaybook, "--limit", "node").failed("1 host: 1 blocked.", "blocking warning firewall_blocks")
 	c.play(preflight, "--limit", "node").failed("Not ready.", "firewall_blocks")
 	c.play(preflight, "--limit", "node", "-e", `{"kube_netprep_options": {"ignore_findings": ["firewall_blocks"]}}`).succeeded()
+}
+
+func TestAnIgnoredClusterClientsStopsAManagedFirewallBeforeAnyChange(t *testing.T) {
+	t.Parallel()
+	h := lab.Node(t, lab.With("firewalld", "tools", "ufw"))
+	h.Sh(onlyUFW)
+	c := installed(t, stable, h).grouped("[kube_control_plane]\nnode\n[all:vars]\nkube_proxy_mode=nftables\nkube_pods_subnet=10.244.0.0/16\n")
+	const managed, bareClients = "kube_netprep_manage_firewall=true", "cluster_clients=192.0.2.99"
+
+	before := h.Fingerprint()
+	o := c.playbook("kube_netprep.node.prepare", "-e", managed, "-e", bareClients).failed("rename it to kube_netprep_cluster_clients")
+	assert.Equal(t, "error", o.result(prepareTask, "node").Finding("variable_ignored").Severity)
+	h.Sh("rm -r " + cache)
+	assert.Equal(t, before, h.Fingerprint())
+	o = c.play("roles: ["+module+"]", "--check", "-e", bareClients).succeeded()
+	assert.Equal(t, "warning", o.result(prepareTask, "node").Finding("variable_ignored").Severity)
+
+	o = c.playbook("kube_netprep.node.prepare", "-e", managed, "-e", `{"kube_netprep_cluster_clients": []}`).succeeded()
+	assert.Equal(t, []any{}, o.judgement("node").Invocation.Args["cluster_clients"])
+
+	// On a node in use, the record keeps the firewall managed.
+	runKubeProxy(t, h, "nftables")
+	c.play("roles: ["+module+"]", "--check", "-e", bareClients).failed("variable_ignored")
+}
+
+func TestAFirewallForThousandsOfScatteredNodesIsRefusedWithAdvice(t *testing.T) {
+	t.Parallel()
+	var inventory strings.Builder
+	inventory.WriteString("[all:vars]\nkube_proxy_mode=nftables\nkube_netprep_manage_firewall=true\n[k8s_cluster]\n")
+	for i := range 5000 {
+		fmt.Fprintf(&inventory, "n%d ip=10.0.%d.%d ansible_ssh_executable=false\n", i, i/100, 2*(i%100))
+	}
+	o := installed(t, stable).grouped(inventory.String()).play("roles: ["+module+"]", "--limit", "n1").
+		failed("Fix: set kube_netprep_cluster_nodes to the networks that hold the nodes.")
+	assert.Empty(t, o.of("Ask the nodes for what the inventory does not say"))
 }

@@ -41,7 +41,7 @@ kube_netprep_options:
   kube_apiserver_node_port_range: "{{ 31000 }}-31999"
 `)
 		c.playbook(auditPlaybook, "-e", "kube_netprep_hosts=k8s_cluster").
-			failed("2 hosts: 1 drifted, 1 blocked.", "move to nftables? no\n  On master: ipvs_conflict: ")
+			failed("2 hosts: 1 drifted, 1 blocked.", "warning ipvs_conflict (1 host)\n  On master: ")
 		o := c.playbook("kube_netprep.node.prepare").failed()
 
 		assert.Equal(t, map[string]string{"master": "failed", "worker": "changed", "etcd1": "skipped"}, o.statuses(prepareTask))

@@ -135,7 +135,7 @@ func perform(request ansible.Request, parse func(map[string]any) (node.Options, 
 	if request.Verbosity >= traceVerbosity {
 		log = &timeline.Log{}
 	}
-	done, err := run.Do(run.Request{Options: opts, Args: moduleArgs, Check: request.CheckMode, Log: log, OnChange: func() { touched = true }})
+	done, err := run.Do(run.Request{Options: opts, Args: moduleArgs, Inventory: request.Inventory, Check: request.CheckMode, Log: log, OnChange: func() { touched = true }})
 	if err != nil {
 		return fail(err.Error())
 	}

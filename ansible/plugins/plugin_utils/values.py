@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import yaml
 from ansible.errors import AnsibleActionFail, AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
 
@@ -32,10 +34,18 @@ def switch(name: str, value: object) -> bool:
 
 
 def items(value: object) -> list[Any]:
-    """Return a list, or the parts of a comma-separated text."""
+    """Return a list, or the parts of a comma-separated text. With -e name=[a,b], a list arrives as text too."""
+    if word(value).startswith("[") and isinstance(value, str):
+        with contextlib.suppress(yaml.YAMLError):
+            value = parse_yaml(value)
     if isinstance(value, (list, tuple)):
         return list(value)
     return [part.strip() for part in str(value).split(",")] if word(value) else []
+
+
+def parse_yaml(text: str) -> Any:
+    # PyYAML's parser refuses Ansible's subclasses of str.
+    return yaml.safe_load("".join(list(text)))
 
 
 def if_known(variables: Variables, name: str) -> Any:

@@ -1,3 +1,4 @@
+import pytest
 from plugin_utils.audit import audit, render
 from plugin_utils.role import cluster
 
@@ -15,12 +16,15 @@ def result(*, actions=(), findings=(), prepared="iptables", kernel="6.12.0", mod
         "proxy_modes": {m: {"viable": True, "running": False} for m in cluster.MODES},
         "host": {"distribution": "Debian GNU/Linux 13 (trixie)", "kernel": kernel, "prepared_mode": prepared},
         "judged": JUDGED,
+        "checks": [],
+        "untested": "",
         **more,
     }
 
 
 def warning(code, subject, **more):
-    return {"code": code, "severity": "warning", "subject": subject, "message": f"About {subject}.", "fix": "f", **more}
+    said = {"subject": subject, "message": f"About {subject}.", "fix": "f"}
+    return {"code": code, "severity": "warning", **said, "blocks": False, **more}
 
 
 def test_300_hosts_with_three_problems_fit_on_two_screens_although_each_words_them_differently():
@@ -73,3 +77,34 @@ def test_the_move_to_nftables_considers_the_plugin():
     assert "cilium replaces kube-proxy" in replaced["reasons"][0]
     stays = answer(result(), result(mode="nftables", judged={**JUDGED, "dataplane": "iptables"}))
     assert "calico would stay on iptables" in stays["reasons"][1]
+
+
+def test_the_last_line_says_what_was_not_tested():
+    check = {"name": "cluster/pods-and-services", "outcome": "untested", "reason": "in use"}
+    live = audit.examine(result(checks=[check], untested="Run the doctor."), "iptables")
+    idle = audit.examine(result(), "iptables")
+
+    def last_line(hosts, left_out=()):
+        return render.text(audit.report(hosts, left_out)).splitlines()[-1]
+
+    assert audit.report({"a": live})["hosts"]["a"]["checks"] == [check]
+    assert last_line({"a": idle}) == "1 host: 1 ready."
+    assert last_line({"a": live, "b": live}) == "2 hosts: 2 ready. Run the doctor."
+    assert last_line({"a": live, "b": idle}, ["c"]) == "2 hosts: 2 ready. On a: Run the doctor. Left out: c."
+    assert last_line({"a": idle, "b": {"unreachable": True, "msg": "no"}}).endswith("On b: Nothing was tested.")
+
+
+@pytest.mark.parametrize(
+    ("asked", "mode", "questions"),
+    [
+        ("nftables", "nftables", []),
+        ("auto", "none", []),
+        ("auto", "nftables", ["Which mode"]),
+        ("ipvs", "ipvs", ["move to nftables"]),
+        ("auto", "iptables", ["Which mode", "move to nftables"]),
+    ],
+)
+def test_a_question_about_modes_appears_only_when_it_is_open(asked, mode, questions):
+    host = audit.examine(result(mode=mode, prepared=mode, proxy_mode_reason=""), asked)
+    text = render.text(audit.report({"a": host}))
+    assert [question for question in ("Which mode", "move to nftables") if question in text] == questions

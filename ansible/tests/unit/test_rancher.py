@@ -38,7 +38,6 @@ def test_an_agent_gets_the_clusters_settings_from_a_server_and_keeps_its_own_kub
         "kube_pods_subnet": ["10.1.0.0/16", "fd00:1::/56"],
         "ipv4_stack": True,
         "ipv6_stack": True,
-        "kube_proxy_mode": "iptables",
         "node_roles": ["worker"],
     }
     own = options(K3S, "s", {}, server)
@@ -66,10 +65,10 @@ def test_another_plugin_on_k3s_does_not_get_flannels_tunnel():
 
 
 @pytest.mark.parametrize(
-    ("cni", "plugin"), [(["multus", "cilium"], "cilium"), ("multus,Calico", "calico"), ("none", "cni"), ([], "canal")]
+    ("cni", "plugin"), [(["multus", "cilium"], "cilium"), ("multus,Calico", "calico"), ("none", "cni"), ([], None)]
 )
 def test_rke2s_plugin(cni, plugin):
-    assert options(RKE2, "a", {"rke2_cni": cni})["kube_network_plugin"] == plugin
+    assert options(RKE2, "a", {"rke2_cni": cni}).get("kube_network_plugin") == plugin
 
 
 def test_rke2s_options_and_kube_vip():
@@ -98,3 +97,10 @@ def test_broken_text_is_refused_by_name_and_its_secrets_are_not_repeated():
     assert "sec" not in str(refusal.value)
     with pytest.raises(AnsibleActionFail, match="extra_server_args is not a valid command line"):
         options(K3S, "s", {"extra_server_args": "--a 'b"})
+
+
+def test_an_installers_default_is_not_passed_as_if_it_were_given():
+    for groups, variables in (K3S, {}), (RKE2, {"rke2_token": "t"}):
+        found = options(groups, "a", variables)
+        assert set(found) == {"kube_installer", "node_roles"}
+        assert (inventory.default_mode(found), inventory.requested_mode(found)) == ("iptables", "iptables")

@@ -9,11 +9,14 @@ PIECES = ["`", "``", "|", "\\", "\n", "\r", "# ", "<b>", "[a](b)", "![", "*x*", 
 
 def report(text):
     finding = {"code": "sysctl_conflict", "severity": "error", "subject": text, "message": text, "fix": text}
+    finding["blocks"] = True
     result = {
         "failed": True,
         "ready": False,
         "actions": [],
         "findings": [finding],
+        "checks": [],
+        "untested": text,
         "proxy_mode": "iptables",
         "proxy_modes": {m: {"viable": False, "running": False, "reason": text} for m in audit.cluster.MODES},
         "host": {"distribution": text, "kernel": text, "prepared_mode": ""},

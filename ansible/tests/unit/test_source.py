@@ -2,8 +2,6 @@ import ast
 import re
 from pathlib import Path
 
-from plugin_utils import findings
-
 ROOT = Path(__file__).parents[3]
 SOURCES = [path for top in ("plugins", "playbooks", "roles") for path in (ROOT / "ansible" / top).rglob("*.py")]
 
@@ -28,10 +26,7 @@ def test_one_file_holds_ansibles_private_names():
 def test_every_code_has_one_meaning_on_the_findings_page():
     headings = re.findall("^## (.*)", (ROOT / "docs/findings.md").read_text(), re.MULTILINE)
     assert len(headings) == len(set(headings))
-    of_the_module = (ROOT / "docs/findings.md").read_text().split("# Findings of the role")[0]
     source = "".join(path.read_text() for path in SOURCES)
-    given = set(re.findall(r'(?:findings\.new\(|_unseen\("\w+",)\s*"(\w+)"', source))
-    assert given > set(findings.ROLE_CODES)
-    for code in given:
-        assert code in headings
-        assert f"## {code}\n" not in of_the_module
+    given = set(re.findall(r'(?:findings\.(?:for_module|of_audit)\(|_unseen\("\w+",)\s*"(\w+)"', source))
+    assert given > {"peer_not_seen", "no_common_mode", "unreachable"}
+    assert given <= set(headings)

@@ -29,6 +29,9 @@ class Host(TypedDict):
     pending: list[dict[str, str | None]]
     warnings: int
     findings: list[Finding]
+    checks: list[dict[str, str]]
+    # The module's sentence on what it did not test.
+    untested: str
 
 
 class Cause(TypedDict):
@@ -71,6 +74,8 @@ def examine(result: Result, asked: str, in_nftables: Result | None = None) -> Re
         "pending": [_pending(action) for action in result["actions"]],
         "warnings": sum(finding["severity"] == "warning" for finding in result["findings"]),
         "findings": result["findings"],
+        "checks": result["checks"],
+        "untested": result["untested"],
     }
     return {"host": host, "sighting": sighting, "move": answers.move(result, in_nftables or result)}
 
@@ -120,10 +125,10 @@ def _judged_together(hosts: Mapping[str, Host], seen: Mapping[str, cluster.Sight
         mode, reason = cluster.decide(seen)
     except cluster.NoCommonModeError as error:
         message = f"{error.lines[0]} {'; '.join(error.lines[1:])}"
-        refusal = findings.new("no_common_mode", "error", "cluster", message, error.fix)
+        refusal = findings.of_audit("no_common_mode", "error", "cluster", message, error.fix)
         return {n: {**h, "status": "blocked", "findings": [*h["findings"], refusal]} for n, h in under_auto.items()}
     message = f"auto would prepare this host for {mode}. {reason}"
-    note = findings.new("cluster_mode", "warning", mode, message, "run the playbook kube_netprep.node.prepare.")
+    note = findings.of_audit("cluster_mode", "warning", mode, message, "run the playbook kube_netprep.node.prepare.")
     return {
         name: {
             **host,
@@ -145,7 +150,7 @@ def _examined(task: Result) -> Result:
 
 
 def _unseen(status: str, code: str, message: str, fix: str) -> Result:
-    finding = findings.new(code, "error", "host", str(message).strip(), fix)
+    finding = findings.of_audit(code, "error", "host", str(message).strip(), fix)
     host: Host = {
         "status": status,
         "prepared": None,
@@ -158,6 +163,8 @@ def _unseen(status: str, code: str, message: str, fix: str) -> Result:
         "pending": [],
         "warnings": 0,
         "findings": [finding],
+        "checks": [{"name": "host", "outcome": "untested", "reason": finding["message"]}],
+        "untested": "Nothing was tested.",
     }
     return {"host": host, "sighting": {"error": finding["message"]}}
 

@@ -48,6 +48,20 @@ def summary(report: Report) -> str:
     return " ".join(sentences)
 
 
+def last_line(report: Report, limits: Limits) -> str:
+    """Return the totals, and what they do not cover."""
+    hosts = report["hosts"]
+    gaps = group((host["untested"], name) for name, host in hosts.items() if host["untested"])
+    ranked = sorted(gaps.items(), key=lambda gap: -len(gap[1]))
+    shown, rest = ranked[: limits.variants + 1], ranked[limits.variants + 1 :]
+    sentences = [words if len(on) == len(hosts) else f"On {names(on, limits.names)}: {words}" for words, on in shown]
+    if rest:
+        sentences.append(f"kube_netprep_audit_json has what was not tested on {sum(len(on) for _, on in rest)} more.")
+    if report["left_out"]:
+        sentences.append(f"Left out: {names(report['left_out'], limits.names)}.")
+    return " ".join([summary(report), *sentences])
+
+
 def rows(report: Report, limits: Limits) -> Iterator[tuple[str, ...]]:
     """Yield the table's rows. A status with too many kinds of host ends with one row for the rest."""
     for status in _WORST_FIRST:
@@ -78,8 +92,10 @@ def sections(report: Report, limits: Limits) -> Iterator[Section]:
         yield Section(
             "Never prepared", [f"On {names(fresh, 5 * limits.names)}: there is no record of a run.", _PREPARE]
         )
-    yield _answer("Which mode would auto choose?", report["auto"], limits)
-    yield _answer("Can this cluster move to nftables?", report["nftables"], limits)
+    if any("mode" in host["judged"].get("assumed", ()) for host in hosts.values()):
+        yield _answer("Which mode would auto choose?", report["auto"], limits)
+    if any({host["running_mode"], host["proxy_mode"]} & {"iptables", "ipvs"} for host in hosts.values()):
+        yield _answer("Can this cluster move to nftables?", report["nftables"], limits)
 
 
 def _status(host: Host) -> str:

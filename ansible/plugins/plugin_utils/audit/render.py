@@ -21,7 +21,7 @@ def text(report: Report) -> str:
         # A fix may hold commands to paste, one to a line.
         for first, *rest in (detail.split("\n") for detail in details):
             lines += [f"  {line(first)}", *(f"    {line(more)}" for more in rest)]
-    return "\n".join(["", *lines, "", outline.summary(report), ""])
+    return "\n".join(["", *lines, "", line(outline.last_line(report, _SCREEN)), ""])
 
 
 def markdown(report: Report) -> str:
@@ -30,4 +30,4 @@ def markdown(report: Report) -> str:
     lines = ["# kube_netprep audit", "", outline.summary(report), "", *(f"| {' | '.join(row)} |" for row in rows)]
     for title, details in outline.sections(report, _EVERYTHING):
         lines += ["", f"## {literal(title)}", "", *(f"- {literal(detail)}" for detail in details)]
-    return "\n".join([*lines, ""])
+    return "\n".join([*lines, "", literal(outline.last_line(report, _EVERYTHING)), ""])

@@ -22,6 +22,9 @@ class Variable(NamedTuple):
 
 _TABLE = json.loads(Path(__file__).with_name("catalog.json").read_bytes())
 
+ALL_OPTIONS: list[str] = _TABLE["all_options"]
+# The longest list that the module takes.
+MAX_ITEMS: int = _TABLE["max_items"]
 # Variables of kubespray that are the option of the same name.
 OPTIONS: list[str] = _TABLE["options"]
 VARIABLES = [Variable(**row) for row in _TABLE["variables"]]

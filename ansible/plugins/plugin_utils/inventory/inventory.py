@@ -8,10 +8,11 @@ from collections.abc import Callable, Mapping
 from ansible.errors import AnsibleActionFail
 
 from ..values import Options, Variables, flag, if_known, items, stacks, word
-from . import k3s, kubespray, rke2
+from . import catalog, k3s, kubespray, rke2
 from .layout import Layout
 
 _INSTALLERS = {"k3s": k3s, "rke2": rke2}
+_VARIABLES = {f"kube_netprep_{option}": option for option in catalog.ALL_OPTIONS}
 
 
 def module_options(
@@ -19,19 +20,18 @@ def module_options(
 ) -> Options:
     """Return the options for a host with these templated variables. A mode, if given, is the cluster's.
 
-    kube_netprep_options beats kubespray's variables, and those beat what the inventory of k3s or RKE2 says.
+    Our own variables beat kubespray's, and those beat what the inventory of k3s or RKE2 says. No default is filled in,
+    since on a node in use an option that is not given keeps its recorded value.
     """
     overrides = own_options(variables)
     if mode:
         overrides["kube_proxy_mode"] = mode
     options = installer_options(host, variables, layout, variables_of)
-    if options:
-        # They start kube-proxy in this mode unless they are told otherwise.
-        options.setdefault("kube_proxy_mode", "iptables")
     if "node_roles" not in options and (roles := layout.roles(host)):
         options["node_roles"] = roles
 
-    named = kubespray.options(variables, options, overrides, runs_kube_vip=layout.may_be_control_plane(host))
+    base = {"kube_network_plugin": catalog.PLUGINS.get(options.get("kube_installer", "")), **options}
+    named = kubespray.options(variables, base, overrides, runs_kube_vip=layout.may_be_control_plane(host))
     plugin = word({**named, **overrides}.get("kube_network_plugin"))
     if plugin and plugin != options.get("kube_network_plugin"):
         options.pop("network_tunnels", None)
@@ -69,10 +69,11 @@ def installer_options(
 
 
 def own_options(variables: Variables) -> Options:
+    """Return kube_netprep_options, with each variable kube_netprep_<option> that has a value laid over it."""
     options = variables.get("kube_netprep_options") or {}
     if not isinstance(options, Mapping):
         raise AnsibleActionFail("kube_netprep_options must be a mapping.")
-    return dict(options)
+    return {**options, **{option: variables[name] for name, option in _VARIABLES.items() if word(variables.get(name))}}
 
 
 def addresses(variables: Variables, name: str, options: Options) -> list[str]:
@@ -95,4 +96,10 @@ def addresses(variables: Variables, name: str, options: Options) -> list[str]:
 
 def requested_mode(options: Options) -> str:
     """Return a mode of kube-proxy, or auto. Whether there is a kube-proxy at all is for the module to say."""
-    return word(options.get("kube_proxy_mode")) or "auto"
+    return word(options.get("kube_proxy_mode")) or default_mode(options) or "auto"
+
+
+def default_mode(options: Options) -> str:
+    """Return the mode that k3s or RKE2 will start because no mode is set. No choice of the role reaches them."""
+    unset = word(options.get("kube_installer")) in _INSTALLERS and not word(options.get("kube_proxy_mode"))
+    return "iptables" if unset else ""

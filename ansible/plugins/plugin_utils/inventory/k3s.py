@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..values import Options, Variables, switch, word
+from ..values import Options, Variables, flag, switch, word
 from . import catalog, rancher
 from .layout import K3S_CLUSTER, Layout
 
@@ -13,6 +13,11 @@ _TUNNELS = {"vxlan": ["vxlan"], "host-gw": [], "wireguard-native": ["wireguard"]
 
 def describes(host: str, variables: Variables, layout: Layout) -> bool:
     return host in layout.members([K3S_CLUSTER]) or (not layout.has([K3S_CLUSTER]) and "k3s_version" in variables)
+
+
+def opens_firewall(host: str, variables: Variables, layout: Layout) -> bool:
+    """k3s-ansible opens firewalld and ufw, unless its own variable manage_firewall is false."""
+    return describes(host, variables, layout) and flag(variables.get("manage_firewall"), default=True)
 
 
 def options(host: str, variables: Variables, layout: Layout, variables_of: Callable[[str], Variables]) -> Options:
@@ -24,8 +29,8 @@ def options(host: str, variables: Variables, layout: Layout, variables_of: Calla
     found = {"kube_installer": "k3s", **rancher.version(variables.get("k3s_version"))}
     if word(variables.get("api_port")):
         found["kube_apiserver_port"] = variables["api_port"]
-    backend = word(cluster.get(catalog.K3S_BACKEND)) or "vxlan"
-    found["kube_network_plugin"] = "cni" if backend == "none" else catalog.PLUGINS["k3s"]
+    if backend := word(cluster.get(catalog.K3S_BACKEND)):
+        found["kube_network_plugin"] = "cni" if backend == "none" else catalog.PLUGINS["k3s"]
     if backend in _TUNNELS:
         found["network_tunnels"] = _TUNNELS[backend]
 

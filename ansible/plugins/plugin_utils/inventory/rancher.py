@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from ansible.errors import AnsibleActionFail
 
-from ..values import Options, items, switch, word
+from ..values import Options, items, parse_yaml, switch, word
 
 Config = dict[str, Any]
 
@@ -28,8 +28,7 @@ _PROXY_FLAGS = {
 def from_yaml(variable: str, value: object) -> Config:
     """Return the keys of a variable that holds YAML as text, or already as a mapping."""
     try:
-        # PyYAML's parser refuses Ansible's subclasses of str.
-        keys = value if isinstance(value, Mapping) else yaml.safe_load("".join(list(str(value or "")))) or {}
+        keys = value if isinstance(value, Mapping) else parse_yaml(str(value or "")) or {}
     except yaml.MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold the cluster's token.
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""

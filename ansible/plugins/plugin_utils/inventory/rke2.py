@@ -31,9 +31,9 @@ def options(host: str, variables: Variables, layout: Layout, variables_of: Calla
 
     # multus only adds interfaces beside those of the real plugin.
     plugins = (name for name in map(word, rancher.listed(cluster.get("cni"))) if name != "multus")
-    plugin = next(plugins, catalog.PLUGINS["rke2"])
     found = {"kube_installer": "rke2", **rancher.version(variables.get("rke2_version"))}
-    found["kube_network_plugin"] = "cni" if plugin == "none" else plugin
+    if plugin := next(plugins, ""):
+        found["kube_network_plugin"] = "cni" if plugin == "none" else plugin
     found.update(catalog.RKE2_OPTIONS.get(plugin, {}))
 
     if host in servers:

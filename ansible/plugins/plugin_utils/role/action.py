@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, lru_cache
 from typing import Any
 
 from ansible.errors import AnsibleError
 
-from .. import findings
-from ..inventory import inventory
+from ..inventory import inventory, notes
 from ..inventory.layout import Layout
 from ..transport.runner import ModuleRunner
 from ..values import Options, Result, Variables, without
@@ -35,14 +34,18 @@ class RoleAction(ModuleRunner):
         rendered = self.rendered if variables is None else _Rendered(self, variables)
         return inventory.module_options(rendered["inventory_hostname"], rendered, self.layout, self.rendered_of, mode)
 
-    def rendered_of(self, host: str) -> Variables:
-        return _Rendered(self, self.variables_of(host))
+    @cached_property
+    def rendered_of(self) -> Callable[[str], Variables]:
+        """Gives another host's variables. Ansible is slow to collect them, and a server's are read often."""
+        return lru_cache(maxsize=8)(lambda host: _Rendered(self, self.variables_of(host)))
 
     def delegated_variables(self, host: str) -> Variables:
         return {**self.variables["ansible_delegated_vars"][host], "inventory_hostname": host}
 
     def run_module(self, options: Options, *, check: bool = False, keep: bool = True, secret: bool = False) -> Result:
-        return super().run_module(findings.without_role_codes(options), check=check, keep=keep, secret=secret)
+        if mode := inventory.default_mode(options):
+            options = {**options, notes.KEY: {**options.get(notes.KEY, {}), "default_mode": mode}}
+        return super().run_module(options, check=check, keep=keep, secret=secret)
 
     def ask(self, variables: Variables | None = None) -> tuple[str, Result]:
         """Return the mode that the host at the other end of the connection asks for, and its result in check mode.

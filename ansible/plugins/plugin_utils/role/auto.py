@@ -72,7 +72,7 @@ def decide(action: RoleAction, looks: list[str]) -> Result:
     decision = {
         "mode": mode,
         "reason": reason,
-        "notes": cluster.unconfigured(seen, mode),
+        "findings": cluster.unconfigured(seen, mode),
         "play": action.play_id,
         "by": action.host,
     }

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict
 
+from .. import findings
+from ..findings import Finding
 from ..names import group, names
 from ..values import Result
 
@@ -23,7 +25,7 @@ class Sighting(TypedDict, total=False):
     running: str
     prepared: str
     obstacles: dict[str, str]
-    needs_config: dict[str, list[Any]]
+    needs_config: list[Finding]
 
 
 class Decision(NamedTuple):
@@ -78,9 +80,8 @@ def sight(result: Result, asked: str) -> Sighting:
         "prepared": result["host"]["prepared_mode"],
         "obstacles": {mode: modes[mode]["reason"] for mode in MODES if not modes[mode]["viable"]},
     }
-    if findings := [finding for finding in result["findings"] if finding["code"] == _NEEDS_CONFIG]:
-        warnings = [warning for warning in result.get("warnings", []) if warning.startswith(_NEEDS_CONFIG)]
-        sighting["needs_config"] = {"findings": findings, "warnings": warnings}
+    if notes := [finding for finding in result["findings"] if finding["code"] == _NEEDS_CONFIG]:
+        sighting["needs_config"] = [findings.for_module(f["code"], f["subject"], f["message"], f["fix"]) for f in notes]
     return sighting
 
 
@@ -117,11 +118,11 @@ def decide(sightings: Mapping[str, Sighting]) -> Decision:
     raise NoCommonModeError("neither iptables nor nftables suits every host", lines)
 
 
-def unconfigured(sightings: Mapping[str, Sighting], mode: str) -> dict[str, list[Any]]:
-    """Return the finding and warning that a host would have got had it picked the cluster's mode itself."""
+def unconfigured(sightings: Mapping[str, Sighting], mode: str) -> list[Finding]:
+    """Return the findings that a host would have got had it picked the cluster's mode itself."""
     if mode != "nftables" or any(sighting.get("running") for sighting in sightings.values()):
-        return {}
-    return next((sighting["needs_config"] for sighting in sightings.values() if "needs_config" in sighting), {})
+        return []
+    return next((sighting["needs_config"] for sighting in sightings.values() if "needs_config" in sighting), [])
 
 
 def obstacles(sightings: Mapping[str, Sighting], mode: str) -> list[str]:

@@ -10,7 +10,7 @@ from ansible.errors import AnsibleActionFail, AnsibleError
 
 from .. import findings
 from ..findings import Finding
-from ..inventory import inventory
+from ..inventory import catalog, inventory
 from ..names import names
 from ..values import Options, Result, Variables, flag, items, resets
 from . import auto, cluster
@@ -35,6 +35,7 @@ def plan(action: RoleAction) -> Result:
         return {"known": {}, "looks": {}}
     hosts = _cluster(action)
     known = {host: _in_inventory(action, host) for host in hosts}
+    _as_list(known)
     # A few hosts outside the play show whether the rest of the cluster admits those in it.
     outside = _outside(action, hosts)
     witnesses = sorted(outside, key=lambda host: host not in action.layout.control_plane)[:_WITNESSES]
@@ -72,8 +73,9 @@ def gather(action: RoleAction) -> Result:
     # Without groups that say so, a host outside the play's pattern may be a node as well.
     uncertain = action.layout.cluster_of(action.host) is None and len(addresses) < len(action.layout.groups["all"])
     found = {
-        "nodes": merged(address for found in addresses.values() for address in found),
-        "partial": bool(unseen) or uncertain,
+        "nodes": _as_list(addresses),
+        "partial": bool(unseen),
+        "uncertain": uncertain,
         "unseen": unseen,
         "why": str(answers.get(unseen[0], {}).get("msg", "it has no default route")) if unseen else "",
         "refused_by": {host: refusers for host, refusers in strangers.items() if refusers},
@@ -87,7 +89,7 @@ def with_nodes(action: RoleAction, options: Options) -> tuple[Options, list[Find
         gathered = action.variables.get("kube_netprep_peers", {})
         if not (found := gathered.get("found")):
             raise AnsibleActionFail(f"The addresses of the cluster's nodes were not found. {gathered.get('msg', '')}")
-        partial = found["partial"] or flag(options.get("cluster_nodes_partial"))
+        partial = found["partial"] or flag(options.get("cluster_nodes_partial"), default=found["uncertain"])
         filled = {**options, "cluster_nodes": found["nodes"], "cluster_nodes_partial": partial}
         return filled, list(_warnings(action.host, found))
     if "node_address" in options and "cluster_nodes" not in options and not resets(options):
@@ -95,7 +97,9 @@ def with_nodes(action: RoleAction, options: Options) -> tuple[Options, list[Find
         known = [_in_inventory(action, host) for host in hosts] if len(hosts) <= _LARGEST_UNMANAGED else []
         if known and all(known):
             # Merged into a network, a node that the firewall blocks would hide behind one that it admits.
-            return {**options, "cluster_nodes": sorted({address for found in known for address in found})}, []
+            nodes = sorted({address for found in known for address in found})
+            # No host was asked. A node in use may manage its firewall by its record, and must then drop nobody.
+            return {"cluster_nodes_partial": True, **options, "cluster_nodes": nodes}, []
     return options, []
 
 
@@ -104,6 +108,17 @@ def merged(addresses: Iterable[str]) -> list[str]:
     networks: list[Any] = [ip_network(str(address)) for address in addresses]
     by_stack = ([network for network in networks if network.version == version] for version in (4, 6))
     return [str(network) for stack in by_stack for network in collapse_addresses(stack)]
+
+
+def _as_list(addresses: Mapping[str, Sequence[str]]) -> list[str]:
+    networks = merged(address for of_host in addresses.values() for address in of_host)
+    if len(networks) > catalog.MAX_ITEMS:
+        raise AnsibleActionFail(
+            f"The cluster's {len(addresses)} hosts make a list of {len(networks)} addresses and networks, and a "
+            f"firewall is given at most {catalog.MAX_ITEMS}. "
+            "Fix: set kube_netprep_cluster_nodes to the networks that hold the nodes."
+        )
+    return networks
 
 
 def refusing(admitting: Mapping[str, Sequence[str]], addresses: Sequence[str]) -> list[str]:
@@ -117,18 +132,16 @@ def refusing(admitting: Mapping[str, Sequence[str]], addresses: Sequence[str]) -
 
 def _warnings(host: str, found: Result) -> Iterator[Finding]:
     if found["unseen"]:
-        yield findings.new(
+        yield findings.for_module(
             "peer_not_seen",
-            "warning",
             "cluster_nodes",
             f"The address of {names(found['unseen'], 5)} is not known, so the firewall keeps every node that it "
             f"admitted before and may not admit these. {found['unseen'][0]} said: {found['why'].strip()}",
             "run again when they answer, or give each its address in the inventory variable ip.",
         )
     if refusers := found["refused_by"].get(host):
-        finding = findings.new(
+        finding = findings.for_module(
             "node_not_admitted",
-            "warning",
             host,
             f"The firewall on {names(refusers)} does not admit {host} yet. "
             "The same is likely on the other nodes that this play leaves out.",

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import yaml
 from ansible.errors import AnsibleError
 
 from .. import findings
-from ..inventory import inventory, kubespray
+from ..findings import Finding
+from ..inventory import inventory, k3s, kubespray, notes
 from ..values import Options, Result, flag, items, resets, without, word, write_file
-from . import auto, cautions, cluster, peers
+from . import auto, cluster, peers
 from .action import RoleAction
 
 _NOT_A_MEMBER = {"changed": False, "skipped": True, "msg": "The host is not in the cluster."}
@@ -39,7 +42,7 @@ def apply(action: RoleAction) -> Result:
     if decision.get("mode") in cluster.MODES:
         result = _apply_decision(action, decision)
     else:
-        result = run(action, action.host_options())
+        result = run(action, _as_playbook_wants(action, action.host_options()))
     if not result["failed"] and not action.check_mode:
         _save_proxy_config(action, result)
     return result
@@ -77,13 +80,24 @@ def dry_run(action: RoleAction, mode: str = "") -> Result:
     return result
 
 
-def run(action: RoleAction, options: Options, *, check: bool = False) -> Result:
-    """Run the module with a host's options, and add what only the role can see."""
-    options, warnings = peers.with_nodes(action, options)
-    result = action.run_module(_with_ipvs_modules(action, options), check=check)
-    if "findings" in result and not resets(options):
-        findings.add(result, [*warnings, *cautions.about(action, options, result)], options)
-    return result
+def run(action: RoleAction, options: Options, *, check: bool = False, found: Sequence[Finding] = ()) -> Result:
+    """Run the module with a host's options, and hand it what only the role can see."""
+    if resets(options):
+        return action.run_module(options, check=check)
+    seen = notes.about(action.host, action.rendered, action.layout, action.rendered_of, options)
+    options, about_peers = peers.with_nodes(action, options)
+    seen["findings"] += [*about_peers, *found]
+    return action.run_module({**_with_ipvs_modules(action, options), notes.KEY: seen}, check=check)
+
+
+def _as_playbook_wants(action: RoleAction, options: Options) -> Options:
+    """Our playbooks run before an installer, which must not go on with a host that is not ready."""
+    is_settled = word(options.get("require_ready")) or resets(options)
+    if is_settled or not action.variables.get("kube_netprep_before_installer"):
+        return options
+    if not flag(options.get("manage_firewall")) and k3s.opens_firewall(action.host, action.rendered, action.layout):
+        return options
+    return {**options, "require_ready": True}
 
 
 def _apply_decision(action: RoleAction, decision: Result) -> Result:
@@ -92,16 +106,13 @@ def _apply_decision(action: RoleAction, decision: Result) -> Result:
     if variable in cluster.MODES and variable != mode:
         return {"failed": True, "msg": f"{beaten}. Fix: drop either that or auto."}
 
-    result = run(action, action.host_options(mode=mode))
+    # The module is given the mode, so it cannot know by itself that nobody has configured it.
+    result = run(action, _as_playbook_wants(action, action.host_options(mode=mode)), found=decision["findings"])
     if result.get("proxy_mode") != mode:
         return result
     result["proxy_mode_reason"] = decision["reason"]
-    # The module was given the mode, so it cannot know that nobody has configured it.
-    result["findings"] += decision["notes"].get("findings", [])
-    warnings = result.setdefault("warnings", [])
-    warnings += decision["notes"].get("warnings", [])
     if variable != mode:
-        warnings.append(f"{beaten}. Later tasks must read kube_netprep_result.proxy_mode.")
+        result.setdefault("warnings", []).append(f"{beaten}. Later tasks must read kube_netprep_result.proxy_mode.")
     return result
 
 

@@ -10,8 +10,8 @@ argument_specs:
     options: &variables
       kube_netprep_options:
         description: >-
-          Any options of the C(kube_netprep) module. They override the variables below, and are the only way to give
-          an option that kubespray does not have.
+          Any options of the C(kube_netprep) module. They override the variables below, and the variable
+          C(kube_netprep_<option>), such as C(kube_netprep_remove_stale), overrides one of them.
         type: dict
       kube_netprep_proxy_config_file:
         <<: &untyped {type: raw}

@@ -2,7 +2,8 @@
 # These only spare a host the tasks that it cannot need. When one is true, the role's plugin has the last word.
 # They use no filter, because the first filter in a task makes Ansible load them all.
 kube_netprep_mode_is_open: >-
-  {{ (kube_netprep_options.kube_proxy_mode if kube_netprep_options.kube_proxy_mode is defined
+  {{ (kube_netprep_kube_proxy_mode if kube_netprep_kube_proxy_mode is defined
+      else kube_netprep_options.kube_proxy_mode if kube_netprep_options.kube_proxy_mode is defined
       else kube_proxy_mode if kube_proxy_mode is defined else 'auto') not in ['iptables', 'ipvs', 'nftables'] }}
 
 kube_netprep_may_be_outside: >-
@@ -10,4 +11,5 @@ kube_netprep_may_be_outside: >-
      and ('k8s_cluster' in groups or 'kube_node' in groups or 'kube-node' in groups or 'etcd' in groups) }}
 
 kube_netprep_may_need_peers: >-
-  {{ kube_netprep_options.manage_firewall is defined and kube_netprep_options.manage_firewall not in [false, none] }}
+  {{ kube_netprep_manage_firewall is defined
+     or kube_netprep_options.manage_firewall is defined and kube_netprep_options.manage_firewall not in [false, none] }}

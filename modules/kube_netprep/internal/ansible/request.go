@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
@@ -29,7 +30,11 @@ type Request struct {
 	CheckMode, Diff, NoLog bool
 	// Verbosity is the number of times that -v was given.
 	Verbosity int
+	Inventory node.Inventory
 }
+
+// InventoryKey is the argument in which the role passes a node.Inventory. It is no option, and is never recorded.
+const InventoryKey = "_kube_netprep_inventory"
 
 // StandardInput is the path that stands for it. After sudo, a process may read its input but not open /dev/stdin.
 const StandardInput = "-"
@@ -66,6 +71,13 @@ func ParseRequest(content []byte) (Request, error) {
 		args = inner
 	}
 	request := Request{Args: args}
+	if notes, given := args[InventoryKey]; given {
+		delete(args, InventoryKey)
+		text, _ := json.Marshal(notes) // It was JSON a moment ago.
+		if err := json.Unmarshal(text, &request.Inventory); err != nil {
+			return Request{}, fmt.Errorf("%s is for the role alone: %w", InventoryKey, err)
+		}
+	}
 	request.Verbosity, _ = strconv.Atoi(fmt.Sprint(args["_ansible_verbosity"]))
 	flags := map[string]*bool{
 		"_ansible_check_mode": &request.CheckMode,

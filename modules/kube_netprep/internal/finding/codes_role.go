@@ -24,6 +24,10 @@ var (
 		"The host reserves ports beside the NodePort range. "+
 			"kubespray replaces the live list with that range on every run.",
 		"List the ports in `additional_sysctl`, and run `kube_netprep.node.kubespray` after kubespray as well as before it.")
+	VariableIgnored = Role.declare("variable_ignored", node.Warning,
+		"The inventory sets `manage_firewall`, `cluster_nodes` or `cluster_clients` under a name that the role does not read. "+
+			"With a managed firewall, an ignored `cluster_clients` is an error.",
+		"Name it `kube_netprep_<option>`, such as `kube_netprep_cluster_clients`.")
 	ClusterMode = Audit.declare("cluster_mode", node.Warning,
 		"Under `auto`, the host would pick one mode alone, and the role would give it the cluster's other mode.",
 		"Run `kube_netprep.node.prepare`.")

@@ -12,7 +12,8 @@ func optionsPage(options, result *spec.Schema) string {
 	p := newPage("Options and result")
 	p.add("`schemas/options.json` and `schemas/result.json` define these. `ansible-doc kube_netprep` shows them with examples.",
 		"## Options",
-		"The role takes an option marked † from the kubespray variable of the same name, and any option from `kube_netprep_options`.")
+		"The role takes each option from the variable `kube_netprep_<option>`, else from the mapping `kube_netprep_options`. "+
+			"One that is marked † also comes from kubespray's variable of the same name.")
 	p.table("Option", "Type", "Default", "Meaning")
 	for _, option := range options.Properties {
 		name, meaning := code(option.Name), meaningOf(option)

@@ -75,7 +75,7 @@ func argumentSpecs(options *spec.Schema) (string, error) {
 func writeVariables(w yamlWriter, options *spec.Schema, others []roleVariable) {
 	own := w.open("kube_netprep_options")
 	own.folded("description:", "Any options of the `kube_netprep` module. They override the variables below, "+
-		"and are the only way to give an option that kubespray does not have.")
+		"and the variable `kube_netprep_<option>`, such as `kube_netprep_remove_stale`, overrides one of them.")
 	own.set("type", "dict")
 
 	untyped := "&untyped {type: raw}"

@@ -38,6 +38,7 @@ type Facts struct {
 	Kubernetes Kubernetes
 	Neighbours Neighbours
 	Netfilter  Netfilter
+	Inventory  Inventory
 
 	// These depend on the needs. Listeners hold ports that the cluster will serve on.
 	Listeners   []Listener

@@ -82,7 +82,8 @@ func Make(opts node.Options, facts *node.Facts) *Plan {
 		p.Steps = slices.Concat(record.before, set.Unblocking, p.Steps)
 	}
 
-	findings = slices.Concat(findings, all.Findings, advice.MaskedBootServices(facts, all.Owned), advice.OnSurroundings(needs, facts), conflicts, record.findings)
+	findings = slices.Concat(findings, all.Findings, advice.MaskedBootServices(facts, all.Owned), advice.OnSurroundings(needs, facts),
+		advice.OnInventory(needs, facts, set.Sysctls), conflicts, record.findings)
 	if !facts.System.Privileged && (len(p.Steps) > 0 || opts.Resets() && facts.Netfilter.Unreadable != "") {
 		p.Steps = nil
 		findings = append(findings, finding.New(finding.NotRoot, "become", "this host needs changes, and the module does not run as root.", "set become: true, or pass -b."))

@@ -73,6 +73,8 @@ func autoMode(p *Profile, facts *node.Facts) (node.Mode, string) {
 	switch prepared := facts.ModeAtStart; {
 	case p.Running != "":
 		return p.Running, "kube-proxy is running in " + string(p.Running) + " mode on this host."
+	case facts.Inventory.DefaultMode != "":
+		return facts.Inventory.DefaultMode, "The installer starts " + string(facts.Inventory.DefaultMode) + " mode unless the inventory sets another."
 	case slices.Contains(node.Modes, prepared):
 		return prepared, "This host was last prepared for " + string(prepared) + " mode."
 	case enterprise && nftables:

@@ -23,6 +23,8 @@ type Request struct {
 	Options node.Options
 	// Args are the options as the result echoes them. A run that prepares the host records those that were given.
 	Args map[string]any
+	// Inventory is what the role has read beside the options.
+	Inventory node.Inventory
 	// Check says that nothing may be changed.
 	Check bool
 	// Log may be nil.
@@ -88,6 +90,7 @@ func (h *host) look(attempts node.Attempts) (planned *plan.Plan) {
 	if !h.looked {
 		h.looked, h.modeAtStart, h.stateAtStart = true, facts.Record.Mode, facts.Files[node.StateFile]
 	}
+	facts.Inventory = h.Inventory
 	facts.ModeAtStart, facts.Attempts, h.packageManager = h.modeAtStart, attempts, facts.Packages.Manager
 	if h.Options.Resets() || h.Options.RemoveStale {
 		h.Log.Time(timeline.Observe, "what refers to kube-proxy's objects", func() { facts.Netfilter.Held = observeHeld(h.Options, facts) })
