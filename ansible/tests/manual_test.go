@@ -41,7 +41,8 @@ func TestTheKubeadmExampleGivesKubeProxyItsMode(t *testing.T) {
 echo "$*" >/run/kubeadm-"$1"
 case $1 in
 init) exec /opt/lab/kubeadm init phase addon kube-proxy --print-manifest "$2" >/run/manifest ;;
-token) echo kubeadm join 192.0.2.11:6443 --token t ;;
+token) echo "kubeadm join 192.0.2.11:6443 --token abcdef.0123456789abcdef --discovery-token-ca-cert-hash sha256:00 " ;;
+join) cat >/run/join.yml ;;
 esac
 `
 	master.WriteFile("/usr/local/bin/kubeadm", kubeadm)
@@ -54,5 +55,8 @@ esac
 	assert.Equal(t, "init --config=/etc/kubeadm.yml --ignore-preflight-errors=NumCPU,Swap", master.Sh("cat /run/kubeadm-init"))
 	assert.Contains(t, master.ReadFile("/run/manifest"), "mode: nftables")
 	assert.Contains(t, master.ReadFile("/run/manifest"), "clusterCIDR: 10.244.0.0/16")
-	assert.Equal(t, "join 192.0.2.11:6443 --token t --ignore-preflight-errors=NumCPU,Swap", worker.Sh("cat /run/kubeadm-join"))
+	assert.Equal(t, "join --config=/dev/stdin --ignore-preflight-errors=NumCPU,Swap", worker.Sh("cat /run/kubeadm-join"))
+	assert.Contains(t, worker.ReadFile("/run/join.yml"), "value: 192.0.2.12")
+	master.WriteFile("/run/join.yml", worker.ReadFile("/run/join.yml"))
+	master.Sh("/opt/lab/kubeadm config validate --config=/run/join.yml")
 }

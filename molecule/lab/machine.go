@@ -80,6 +80,12 @@ func Start(config Config) (*Machine, error) {
 	return startOn(slices.Concat(layers(config.Files), stack), config)
 }
 
+// resolverScript gives a host a name server on the test network, as any healthy host has one, and keeps programs from
+// asking it. A test of DNS starts a server of its own, and writes both files again.
+const resolverScript = `[ -d /opt/lab ]
+echo nameserver 192.0.2.53 >/etc/resolv.conf
+sed -i 's/^hosts:.*/hosts: files/' /etc/nsswitch.conf`
+
 func startOn(stack layers, config Config) (*Machine, error) {
 	start := (*Machine).startNode
 	if config.VM {
@@ -91,6 +97,9 @@ func startOn(stack layers, config Config) (*Machine, error) {
 	}
 	m := &Machine{Config: config, Dir: dir, Stack: stack}
 	if err := start(m); err != nil {
+		return nil, errors.Join(err, m.Stop())
+	}
+	if _, err := output(m.Command("sh", "-ec", resolverScript)); err != nil {
 		return nil, errors.Join(err, m.Stop())
 	}
 	return m, nil

@@ -77,9 +77,16 @@ DOCUMENTATION:
         - >-
           The address at which other nodes reach this one. Give one for each IP stack.
         - >-
-          When unset: the source address of the default route.
+          When unset: the one that kubelet takes, which is usually that of the default route.
       type: list
       elements: str
+    node_address_pinned:
+      description:
+        - >-
+          The installer is told the node's address, as with the returned C(kubeadm_config). The role sets it for
+          kubespray, and for k3s and RKE2 with C(node-ip).
+      type: bool
+      default: false
     cluster_nodes:
       description:
         - >-
@@ -297,7 +304,8 @@ DOCUMENTATION:
     tunnel_interface:
       description:
         - >-
-          The interface that the plugin was told to use, as with C(flannel-iface).
+          The interface that the plugin was told to use, as with C(flannel-iface). The word C(node_address) says that
+          it was told to take the node's address, as with Calico's C(kubernetes-internal-ip).
         - >-
           When unset: the one that the plugin takes by itself.
       type: str
@@ -480,6 +488,7 @@ DOCUMENTATION:
       type: list
       elements: str
       choices:
+        - address_mismatch
         - boot_service_masked
         - cluster_group_missing
         - cluster_mode
@@ -520,6 +529,7 @@ DOCUMENTATION:
         - network_manager_conflict
         - next_kernel_unready
         - no_common_mode
+        - node_address_changed
         - node_address_missing
         - node_in_use
         - node_not_admitted
@@ -535,7 +545,9 @@ DOCUMENTATION:
         - port_in_use
         - reboot_required
         - removal_failed
+        - replies_leave_elsewhere
         - reserved_ports_dropped
+        - resolver_unusable
         - ruleset_flushed
         - service_route_missing
         - stale_proxy_state
@@ -771,7 +783,15 @@ RETURN:
   node_addresses:
     description:
       - >-
-        The node's address in each IP stack: the one given, or the source address of the default route.
+        The node's address in each IP stack: the one given, or else the one that kubelet takes.
+    returned: unless the arguments are bad
+    type: list
+    elements: str
+  tunnel_addresses:
+    description:
+      - >-
+        The address in each IP stack from which the plugin will send pod traffic to other nodes, or does.
+        C(cluster_nodes) must hold it.
     returned: unless the arguments are bad
     type: list
     elements: str
@@ -828,7 +848,15 @@ RETURN:
   installer_config:
     description:
       - >-
-        For k3s and RKE2, the keys to merge into their config.yaml. It is empty for kubeadm.
+        For k3s and RKE2, the keys to merge into this node's config.yaml: kube-proxy's flags, C(node-ip) and, for k3s,
+        C(flannel-iface). It is empty for kubeadm.
+    returned: unless the arguments are bad
+    type: dict
+  kubeadm_config:
+    description:
+      - >-
+        Under C(init) and C(join), the InitConfiguration and the JoinConfiguration that make this node take its
+        address. It is empty for k3s and RKE2.
     returned: unless the arguments are bad
     type: dict
   trace:

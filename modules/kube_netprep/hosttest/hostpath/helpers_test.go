@@ -22,7 +22,7 @@ var flannel = lab.Args{
 	"kube_pods_subnet": []string{"10.244.0.0/16", "fd00:244::/56"}, "kube_service_addresses": []string{"10.96.0.0/12", "fd00:96::/112"},
 }
 
-var calico = flannel.With(lab.Args{"kube_network_plugin": "calico"})
+var calico = flannel.With(lab.Args{"kube_network_plugin": "calico", "tunnel_interface": "node_address"})
 
 // host is a node with the real CNI plugins.
 type host struct {

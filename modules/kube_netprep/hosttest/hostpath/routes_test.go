@@ -91,7 +91,7 @@ func TestTheNodesAddressIsOnTheHost(t *testing.T) {
 	assert.Contains(t, h.alwaysBlocked(args, "node_address_missing").Message, "The host has "+lab.NodeIPv4)
 	h.listen("", "server", 443)
 	outside.cannotConnect(fromHost, "192.0.2.20", 443)
-	h.Sh("ip address add 192.0.2.20/24 dev eth0")
+	h.Sh("ip address del 192.0.2.10/24 dev eth0; ip address add 192.0.2.20/24 dev eth0; ip route replace default via 192.0.2.1")
 	h.ready(args)
 	outside.Sh("ip neigh flush all")
 	outside.connects(fromHost, "192.0.2.20", 443)

@@ -25,7 +25,7 @@ var (
 	choices = []check{assumedInstaller, unsupportedMode, modeSwitch, unsupportedDataplane, oldKernel, laxARP}
 	// surroundings are the other things on the host.
 	surroundings = []check{
-		kubeletPort, heldPorts, ipvsConflicts, subnetOverlaps, routes, arpIgnore, hostPath, nativeRules,
+		kubeletPort, heldPorts, ipvsConflicts, subnetOverlaps, routes, findingsOfVerdicts, arpIgnore, hostPath, nativeRules,
 		nftablesServiceFlush, firewallReloadFlush, mixedBackends,
 	}
 	// aroundEtcd are those that matter on a host that runs only etcd.

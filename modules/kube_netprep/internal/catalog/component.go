@@ -3,6 +3,7 @@
 package catalog
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -59,6 +60,8 @@ type Component struct {
 	TunnelPorts map[string]string
 	// TunnelInterfaces holds the patterns of the names that it gives its tunnels.
 	TunnelInterfaces []string
+	// Takes is how it picks its address on a host.
+	Takes AddressChoice
 	// VXLANID is the usual id of its VXLAN interface. It is 0 when that takes every id, and so shares its port with none.
 	VXLANID uint32
 	// Chains are the rows of the CNI plugins that it runs after itself.
@@ -68,6 +71,19 @@ type Component struct {
 
 // Title names the row in the manual and in tests.
 func (c Component) Title() string { return strings.TrimSuffix(c.Name+", "+c.Variant, ", ") }
+
+// Makes reports whether a plugin gives such a name to a tunnel, to its pods' bridge or to a pod's interface.
+func (c Component) Makes(link string) bool {
+	return c.Pods.Interface != "" && strings.HasPrefix(link, c.Pods.Interface) || Matches(c.TunnelInterfaces, link)
+}
+
+// Matches reports whether one of the patterns matches a name.
+func Matches(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matches, _ := path.Match(pattern, name)
+		return matches
+	})
+}
 
 // Uses reports whether the row needs a program on the host.
 func (c Component) Uses(tool string) bool {

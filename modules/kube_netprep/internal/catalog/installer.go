@@ -28,6 +28,19 @@ type Installer struct {
 	EtcdOnNodes bool
 	// Leave is how a node leaves the cluster.
 	Leave string
+
+	// ConfigFiles and FlagFiles are the patterns of the files that may hold kubelet's settings, the weakest first.
+	ConfigFiles, FlagFiles []string
+	// Credentials is a file that a host has from joining a cluster until it leaves.
+	Credentials string
+	// ResolvesName says that a kubelet without node-ip takes the address of the host's name, if the host has that.
+	ResolvesName bool
+	// InterfaceKey is the key of its config.yaml that gives its own plugin an interface, and the node that one's address.
+	InterfaceKey string
+	// LastResortDNS is the name server that it gives pods when the host has only local ones. kubeadm has none.
+	LastResortDNS string
+	// ResolverSetting says how to make kubelet hand another resolv.conf to pods.
+	ResolverSetting string
 }
 
 // Installers are all that kube_installer can name.
@@ -45,6 +58,12 @@ func InstallerNamed(name string) Installer {
 
 // IsKubeadm reports whether advice about kubeadm applies.
 func (i Installer) IsKubeadm() bool { return i.Name == Kubeadm.Name }
+
+// What k3s and RKE2 do about a resolver.
+const (
+	rancherDNS             = "8.8.8.8"
+	rancherResolverSetting = "set resolv-conf to it in config.yaml"
+)
 
 // The networks that k3s and RKE2 share.
 var (

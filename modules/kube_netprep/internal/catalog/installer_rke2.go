@@ -6,6 +6,8 @@ var rke2 = Installer{
 	Name: "rke2", Plugin: "canal", PodSubnets: rancherPods, ServiceSubnets: rancherServices,
 	VXLANPorts: map[string]string{"flannel": "4789"}, VersionSuffix: "rke2",
 	ProxyArgument: "kube-proxy-arg", NoProxyKey: "disable-kube-proxy", EtcdOnNodes: true, Leave: "rke2-killall.sh",
+	ConfigFiles: names("/etc/rancher/rke2/config.yaml /etc/rancher/rke2/config.yaml.d/*.yaml"),
+	Credentials: "/var/lib/rancher/rke2/agent/kubelet.kubeconfig", LastResortDNS: rancherDNS, ResolverSetting: rancherResolverSetting,
 }
 
 var rke2Rows = []Component{{

@@ -23,6 +23,12 @@ var (
 	calicoPods             = Pods{Interface: "cali", SingleAddress: true, Forward: Appended, AdmitsTunnel: true, OwnRules: felixRules}
 )
 
+// calicoTakes is its method first-found, which goes through the interfaces from the last to the first.
+var calicoTakes = AddressChoice{
+	LastBut: names("docker cbr dummy podman virbr lxcbr veth lo"), PinnedAs: FollowsNode,
+	Pin: "set Calico's IP_AUTODETECTION_METHOD to kubernetes-internal-ip (nodeAddressAutodetectionV4.kubernetes: NodeInternalIP with its operator)",
+}
+
 const calicoVXLANID = 4096
 
 var calico = []Component{
@@ -31,6 +37,7 @@ var calico = []Component{
 		Why:     "Routes pod traffic and enforces policy with iptables and ipsets, whatever kube-proxy's mode.",
 		Modules: felixModules, Optional: felixOptional, IPv6Modules: names("ip6t_rpfilter"), IPTables: allTables, Tools: names("ipset"),
 		Tunnel: VXLAN, VXLANID: calicoVXLANID, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
+		Takes:  calicoTakes,
 		Chains: []Component{portmap, bandwidth}, Pods: calicoPods,
 	},
 	{
@@ -40,6 +47,7 @@ var calico = []Component{
 		Modules:     slices.Concat(conntrackModules, names("nf_tables nft_chain_nat nft_ct nft_fib_ipv4 nft_masq nft_nat veth")),
 		IPv6Modules: names("nft_fib_ipv6"),
 		Tunnel:      VXLAN, VXLANID: calicoVXLANID, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
+		Takes:  calicoTakes,
 		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, OwnRules: felixRules},
 	},
 	{
@@ -48,6 +56,7 @@ var calico = []Component{
 		Kernel:  KernelMinimum{Version: node.Version{5, 10}, EnterpriseLinux: node.Version{8, 4}},
 		Modules: slices.Concat(felixModules, names("sch_ingress cls_bpf")), IPv6Modules: names("ip6t_rpfilter"), IPTables: allTables, Tools: names("ipset"),
 		Tunnel: VXLAN, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
+		Takes:  calicoTakes,
 		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, Forward: Inserted, OwnRules: felixRules, Switched: true},
 	},
 }

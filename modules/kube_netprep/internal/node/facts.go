@@ -36,6 +36,7 @@ type Facts struct {
 	Packages   Packages
 	Network    Network
 	Kubernetes Kubernetes
+	Kubelet    Kubelet
 	Neighbours Neighbours
 	Netfilter  Netfilter
 	Inventory  Inventory
@@ -113,6 +114,8 @@ type Network struct {
 	AdvertisedLinks []string
 	// DefaultSources holds the source address of each IP stack's default route.
 	DefaultSources []netip.Addr
+	// Expiring are the addresses that have a lifetime, as a DHCP lease has.
+	Expiring []netip.Addr
 	// IPv6Off is nil while IPv6 is on.
 	IPv6Off *Cause
 	// Unreadable says why the lists may not be whole; it is empty when they are.
@@ -122,6 +125,16 @@ type Network struct {
 // HasLink reports whether the host has an interface of this name.
 func (n Network) HasLink(name string) bool {
 	return slices.ContainsFunc(n.Links, func(link Link) bool { return link.Name == name })
+}
+
+// LinkWith names the interface that has the address, and is empty when none has.
+func (n Network) LinkWith(address netip.Addr) string {
+	for _, link := range n.Links {
+		if slices.ContainsFunc(link.Addresses, func(own netip.Prefix) bool { return own.Addr() == address }) {
+			return link.Name
+		}
+	}
+	return ""
 }
 
 // Link is a network interface.

@@ -14,6 +14,8 @@ type Listener struct {
 type TunnelEnd struct {
 	Port uint16
 	ID   uint32
+	// Local is the address that it sends from. It is not valid where the routes choose one.
+	Local netip.Addr
 	// External says that it takes every id, as the interfaces of eBPF programs and Open vSwitch do.
 	External bool
 }

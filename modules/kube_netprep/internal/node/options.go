@@ -43,6 +43,7 @@ type Options struct {
 
 	Roles           []Role         `mapstructure:"node_roles"`
 	NodeAddresses   []netip.Addr   `mapstructure:"node_address"`
+	AddressPinned   bool           `mapstructure:"node_address_pinned"`
 	ClusterNodes    []netip.Prefix `mapstructure:"cluster_nodes"`
 	ClusterClients  []netip.Prefix `mapstructure:"cluster_clients"`
 	EtcdClients     []netip.Prefix `mapstructure:"etcd_clients"`

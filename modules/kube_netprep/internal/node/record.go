@@ -17,6 +17,10 @@ type Record struct {
 	NodePorts string    `json:"node_ports,omitempty"`
 	KubeVIPs  []KubeVIP `json:"kube_vips,omitempty"`
 
+	// Addresses and SearchAnswers are what a real run last found around the host.
+	Addresses     []RecordedAddress `json:"addresses,omitempty"`
+	SearchAnswers []SearchAnswer    `json:"search_answers,omitempty"`
+
 	Owned OwnedList `json:"owned,omitempty"`
 
 	KernelTest   TestOutcome `json:"kernel_test,omitzero"`

@@ -135,7 +135,7 @@ func TestBlockingWarnings(t *testing.T) {
 	blocked := report(nil, oldKernel)
 	assert.False(t, blocked.Ready || blocked.Failed || blocked.RebootRequired)
 	assert.True(t, blocked.Findings[0].Blocks)
-	assert.Equal(t, "Not ready for kube-proxy in iptables mode: see kernel_too_old.", blocked.Msg)
+	assert.Contains(t, blocked.Msg, "Not ready for kube-proxy in iptables mode: see kernel_too_old.")
 
 	required := report(args{"require_ready": true}, oldKernel)
 	assert.True(t, required.Failed)

@@ -28,6 +28,12 @@ type Profile struct {
 	// Flows are for the host's roles. When those are not known, they are what every node needs.
 	Flows []node.Flow
 
+	// KubeletTakes is in the first IP stack. TunnelTakes has an entry for each of the node's addresses, and so has
+	// TunnelAddresses, which falls back on the address that the tunnel is meant to take.
+	KubeletTakes    Choice
+	TunnelTakes     []TunnelChoice
+	TunnelAddresses []netip.Addr
+
 	Mode   node.Mode
 	Reason string
 	Modes  map[node.Mode]ModeStatus
@@ -47,8 +53,8 @@ type Profile struct {
 // Make works out what the options mean on this host.
 func Make(given node.Options, facts *node.Facts) *Profile {
 	p := choose(given, facts.Record)
-	p.Options.NodeAddresses = nodeAddresses(p.Options, facts.Network)
 	p.Supply, p.InUse = supply.Of(given, facts), facts.Kubernetes.InUse()
+	p.settleAddresses(facts)
 	p.Running = runningMode(facts, p.InUse)
 	p.Modes = modeStatuses(p, facts)
 	p.Mode, p.Reason = chooseMode(p, facts)
@@ -152,16 +158,9 @@ func plainTunnel(tunnel catalog.Tunnel) node.Tunnel {
 	return plain
 }
 
-// nodeAddresses has at most one for each IP stack that is on: the given one, or else the source of the default route.
-func nodeAddresses(opts node.Options, network node.Network) []netip.Addr {
-	addresses := []netip.Addr{}
-	for _, ipv4 := range []bool{true, false} {
-		address, found := lists.Find(slices.Concat(opts.NodeAddresses, network.DefaultSources), func(a netip.Addr) bool { return a.Is4() == ipv4 })
-		if found && (ipv4 && opts.IPv4 || !ipv4 && opts.IPv6) {
-			addresses = append(addresses, address)
-		}
-	}
-	return addresses
+// BuildsPluginIn reports whether the plugin runs inside the installer, which then also gives it its interface.
+func (p *Profile) BuildsPluginIn() bool {
+	return p.Installer.InterfaceKey != "" && p.Plugin.Name == p.Installer.Plugin
 }
 
 // UsersOf names the components that need a program on the host. None does when the installer brings it along.

@@ -100,14 +100,3 @@ func (c ProxyConfig) flags() []string {
 	add(c.Conntrack.TCPCloseWaitTimeout != "", "conntrack-tcp-timeout-close-wait", c.Conntrack.TCPCloseWaitTimeout)
 	return flags
 }
-
-// installerConfig is the keys to merge into the config.yaml of k3s or RKE2.
-func installerConfig(p *plan.Plan) map[string]any {
-	switch {
-	case p.Installer.IsKubeadm() || p.Options.Resets():
-		return map[string]any{}
-	case p.Mode == node.NoProxy:
-		return map[string]any{p.Installer.NoProxyKey: true}
-	}
-	return map[string]any{p.Installer.ProxyArgument: proxyConfig(p).flags()}
-}

@@ -76,8 +76,8 @@ func describe(p *plan.Plan) *Outcome {
 		}),
 		Sysctls:       lists.Map(p.Sysctls, func(s sysctls.Sysctl) Sysctl { return Sysctl{s.Name, s.Value, s.NeededBy} }),
 		AdmittedNodes: lists.Map(firewall.AdmittedNodes(p.Facts.Neighbours.Firewalls), node.NetworkText),
-		NodeAddresses: p.Options.NodeAddresses, Actions: []node.Action{},
-		IgnorePreflight: ignoredPreflight(p), ProxyConfig: proxyConfig(p), InstallerConfig: installerConfig(p),
+		NodeAddresses: p.Options.NodeAddresses, TunnelAddresses: p.TunnelAddresses, Actions: []node.Action{},
+		IgnorePreflight: ignoredPreflight(p), ProxyConfig: proxyConfig(p), InstallerConfig: installerConfig(p), KubeadmConfig: kubeadmConfig(p),
 		Host: Host{
 			Distribution: cmp.Or(distro.PrettyName, strings.TrimSpace(distro.ID+" "+distro.VersionID)),
 			Kernel:       p.Facts.Kernels.Current.Release, InUse: p.InUse, PreparedMode: p.Facts.Record.Mode,

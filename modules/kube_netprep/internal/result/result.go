@@ -28,13 +28,14 @@ type Outcome struct {
 	IPVSRequired   bool                     `json:"ipvs_required"`
 	IPVSUsers      ansible.List[string]     `json:"ipvs_users"`
 
-	Modules       ansible.List[Need]        `json:"modules"`
-	Packages      ansible.List[Need]        `json:"packages"`
-	Sysctls       ansible.List[Sysctl]      `json:"sysctls"`
-	Flows         ansible.List[node.Flow]   `json:"flows"`
-	Tunnels       ansible.List[node.Tunnel] `json:"tunnels"`
-	AdmittedNodes []string                  `json:"admitted_nodes"`
-	NodeAddresses []netip.Addr              `json:"node_addresses"`
+	Modules         ansible.List[Need]        `json:"modules"`
+	Packages        ansible.List[Need]        `json:"packages"`
+	Sysctls         ansible.List[Sysctl]      `json:"sysctls"`
+	Flows           ansible.List[node.Flow]   `json:"flows"`
+	Tunnels         ansible.List[node.Tunnel] `json:"tunnels"`
+	AdmittedNodes   []string                  `json:"admitted_nodes"`
+	TunnelAddresses ansible.List[netip.Addr]  `json:"tunnel_addresses"`
+	NodeAddresses   []netip.Addr              `json:"node_addresses"`
 
 	// Actions is never nil. It is no ansible.List, which would copy a large reset's text twice.
 	Actions         []node.Action              `json:"actions"`
@@ -44,6 +45,7 @@ type Outcome struct {
 	IgnorePreflight []string                   `json:"ignore_preflight_errors"`
 	ProxyConfig     ProxyConfig                `json:"kube_proxy_config"`
 	InstallerConfig map[string]any             `json:"installer_config"`
+	KubeadmConfig   map[string]any             `json:"kubeadm_config"`
 	Host            Host                       `json:"host"`
 	Trace           []timeline.Entry           `json:"trace,omitempty"`
 }

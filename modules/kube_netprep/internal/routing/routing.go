@@ -58,6 +58,19 @@ func Decide(routing node.Routing, packet Packet, planned ...node.TableRoute) Dec
 	return Decision{}
 }
 
+// DefaultLink names the interface of the main table's best default route, which is where programs look for one. It is
+// empty without such a route.
+func DefaultLink(routing node.Routing, ipv6 bool) string {
+	var best node.TableRoute
+	for _, route := range routing.Routes {
+		isDefault := route.Table == node.MainTable && route.Destination == node.Anywhere(ipv6) && route.Kind == node.Unicast
+		if isDefault && (best.Link == "" || route.Metric < best.Metric) {
+			best = route
+		}
+	}
+	return best.Link
+}
+
 func matches(rule node.RoutingRule, packet Packet) bool {
 	if rule.Selective {
 		return false

@@ -6,6 +6,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/engine"
 	"kube_netprep/modules/kube_netprep/internal/host/firewalld"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
+	"kube_netprep/modules/kube_netprep/internal/host/kubelet"
 	"kube_netprep/modules/kube_netprep/internal/host/kubernetes"
 	"kube_netprep/modules/kube_netprep/internal/host/netmanager"
 	"kube_netprep/modules/kube_netprep/internal/host/nftservice"
@@ -20,7 +21,7 @@ import (
 
 // findProcesses looks once for Kubernetes and for the other managers of the network.
 func findProcesses() []node.Process {
-	return process.Find(hostfs.Host, slices.Concat(kubernetes.Programs, netmanager.Programs, []string{firewalld.Program, kubernetes.Etcd})...)
+	return process.Find(hostfs.Host, slices.Concat(kubernetes.Programs, netmanager.Programs, []string{firewalld.Program, kubelet.Resolved, kubernetes.Etcd})...)
 }
 
 // observeNeighbours describes the other managers of the network. An image has no processes and an empty kernel.

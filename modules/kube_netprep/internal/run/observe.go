@@ -9,6 +9,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/kmod"
+	"kube_netprep/modules/kube_netprep/internal/host/kubelet"
 	"kube_netprep/modules/kube_netprep/internal/host/kubernetes"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter"
 	"kube_netprep/modules/kube_netprep/internal/host/network"
@@ -55,6 +56,9 @@ func observe(opts node.Options, log *timeline.Log) *node.Facts {
 	processes := sync.OnceValue(findProcesses)
 	together(append(observers,
 		timed("Kubernetes", func() { facts.Kubernetes = kubernetes.Observe(processes()) }),
+		timed("kubelet's settings and the resolver", func() {
+			facts.Kubelet = kubelet.Observe(hostfs.Host, catalog.InstallerNamed(opts.Installer), processes())
+		}),
 		timed("netfilter, firewalls and network managers", func() {
 			facts.Netfilter = netfilter.Observe()
 			facts.Neighbours = observeNeighbours(false, processes(), facts.Netfilter)

@@ -65,6 +65,7 @@ func Do(request Request) (result.Run, error) {
 	}
 	if !request.Check && !opts.Resets() {
 		recordOptions(request, course)
+		h.noteSurroundings(course)
 	}
 	done := result.Run{Run: course, Check: request.Check}
 	if course.Unsettled {

@@ -45,6 +45,9 @@ func read(network *node.Network) error {
 	for _, address := range addresses {
 		if prefix := prefixOf(address.IPNet); prefix.IsValid() {
 			byLink[address.LinkIndex] = append(byLink[address.LinkIndex], prefix)
+			if address.Flags&unix.IFA_F_PERMANENT == 0 {
+				network.Expiring = append(network.Expiring, prefix.Addr())
+			}
 		}
 	}
 	names := map[int]string{}
@@ -75,7 +78,8 @@ func read(network *node.Network) error {
 func tunnelEnd(link netlink.Link) node.TunnelEnd {
 	switch tunnel := link.(type) {
 	case *netlink.Vxlan:
-		return node.TunnelEnd{Port: uint16(tunnel.Port), ID: uint32(tunnel.VxlanId), External: tunnel.FlowBased}
+		local, _ := netip.AddrFromSlice(tunnel.SrcAddr)
+		return node.TunnelEnd{Port: uint16(tunnel.Port), ID: uint32(tunnel.VxlanId), Local: local.Unmap(), External: tunnel.FlowBased}
 	case *netlink.Geneve:
 		return node.TunnelEnd{Port: tunnel.Dport, ID: tunnel.ID, External: tunnel.FlowBased}
 	}

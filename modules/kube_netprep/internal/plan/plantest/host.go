@@ -69,6 +69,7 @@ func Host(traits ...Trait) *node.Facts {
 			{Table: node.MainTable, Destination: netip.MustParsePrefix("0.0.0.0/0"), Kind: node.Unicast, Link: "eth0"},
 			{Table: node.MainTable, Destination: netip.MustParsePrefix("::/0"), Kind: node.Unicast, Link: "eth0"},
 		}}},
+		Kubelet: node.Kubelet{HostResolver: node.ResolverFile{Path: "/etc/resolv.conf", Servers: []netip.Addr{netip.MustParseAddr("192.0.2.53")}}},
 		Sysctls: map[string]node.LiveSysctl{},
 		Files:   map[string]node.File{},
 		Record:  node.Record{Version: node.RecordVersion},
