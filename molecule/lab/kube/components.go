@@ -101,6 +101,7 @@ func (c *Cluster) Mend() {
 	})
 	c.StartAPIServer()
 	c.Kubectl("label", "nodes", "--all", noProxyLabel+"-")
+	c.onAll(nodes, func(*lab.Host) string { return listening("10249") })
 	c.Kubectl("-n", "kube-system", "scale", "deployment", "coredns", "--replicas=2")
 	c.settle()
 }
