@@ -36,6 +36,8 @@ func neighbourQuiet(t *testing.T, h *lab.Host, args lab.Args) {
 
 func TestSubnetOverlap(t *testing.T) {
 	h := lab.Node(t, lab.With("tools"), lab.Addresses("192.168.1.10/24", "fd00:1::10/64"))
+	// On a host in no cluster, the plugin's interfaces would be leftovers.
+	h.WriteFile("/etc/kubernetes/kubelet.conf", "")
 	h.Sh(`ip link add cni0 up type bridge; ip address add 10.244.1.1/24 dev cni0
 ip route add 10.0.0.0/8 via 192.168.1.1; ip route add 172.20.5.0/24 via 192.168.1.1
 ip route add blackhole 10.244.2.0/26`)

@@ -271,10 +271,11 @@ DOCUMENTATION:
     network_dataplane:
       description:
         - >-
-          How the plugin filters and translates packets, where it has a choice. Calico has all three, and flannel the
-          first two. With C(ebpf), Calico replaces kube-proxy.
+          How the plugin filters and translates packets, where it has a choice. Calico has all three, and flannel and
+          canal the first two. With C(ebpf), Calico replaces kube-proxy.
         - >-
-          When unset: the plugin's usual one.
+          When unset: the plugin's usual one. Beside kube-proxy in nftables mode, Calico and canal get the needs of
+          both iptables and nftables.
       type: str
       choices:
         - iptables
@@ -541,6 +542,7 @@ DOCUMENTATION:
         - package_missing
         - peer_not_seen
         - peer_unreachable
+        - plugin_leftovers
         - pod_route_captured
         - port_in_use
         - reboot_required
@@ -802,7 +804,7 @@ RETURN:
         something that does not exist.
       - >-
         Values of C(kind): C(package), C(module), C(sysctl), C(file), C(nft_table), C(chain), C(ipset),
-        C(ipvs_service), C(link), C(firewall_rule), C(reload).
+        C(ipvs_service), C(link), C(route), C(firewall_rule), C(reload).
     returned: unless the arguments are bad
     type: list
     elements: dict

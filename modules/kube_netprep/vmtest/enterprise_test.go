@@ -98,10 +98,8 @@ func enterpriseStory(t *testing.T, h *lab.Host, release string, booted bool) {
 	assert.Empty(t, h.Sh("command -v iptables || true"))
 	require.Equal(t, []string{core}, enterpriseKernelPackages(h))
 
-	onNFTables := h.MustApply(calico.With(lab.Args{"network_dataplane": "nftables"}))
-	assert.True(t, onNFTables.Ready, onNFTables.Raw)
-	assert.Empty(t, onNFTables.Acted("package"), "Calico on nftables needs nothing that a cloud image lacks")
-	require.Equal(t, []string{core}, enterpriseKernelPackages(h))
+	onNFTables := h.Check(calico.With(lab.Args{"network_dataplane": "nftables"}))
+	assert.Equal(t, []string{extra}, onNFTables.Acted("package"), "Calico on nftables needs ip_set, and no iptables")
 	h.MustApply(defaults.With(lab.Args{"state": "absent"}))
 
 	r = h.Apply(calico.With(lab.Args{"manage_packages": false}))

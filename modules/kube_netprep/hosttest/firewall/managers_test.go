@@ -163,6 +163,8 @@ func TestNetworkFileThatMatchesPods(t *testing.T) {
 func TestNetworkdLeavesEveryInterfaceOfThePlugin(t *testing.T) {
 	t.Parallel()
 	h := withNetworkd(t, "Type=ether vxlan")
+	// On a host in no cluster, the plugin's interfaces would be leftovers.
+	h.WriteFile("/etc/kubernetes/kubelet.conf", "")
 	addressSurvivesARestart := func() bool {
 		h.Sh(`ip link del vxlan.calico 2>/dev/null || true
 ip link add vxlan.calico up type vxlan id 4096 dstport 4789; ip address add 10.244.9.0/32 dev vxlan.calico`)

@@ -22,6 +22,8 @@ func TestSomethingElseHoldsTheTunnelsPort(t *testing.T) {
 		_, _ = h.Try("ip link del flannel.1")
 	}
 	cilium := flannel.With(lab.Args{"kube_network_plugin": "cilium"})
+	// On a host in no cluster, the plugin's interfaces would be leftovers.
+	h.WriteFile("/etc/kubernetes/kubelet.conf", "")
 	const ciliumsTunnel = "ip link add cilium_vxlan type vxlan external dstport 8472; ip link set cilium_vxlan up"
 
 	h.Sh("ip link add overlay0 up type vxlan id 77 dstport 8472 dev eth0")

@@ -2,6 +2,7 @@ package advice
 
 import (
 	"fmt"
+	"path"
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
@@ -12,7 +13,15 @@ import (
 // kubeletPort names a stranger that holds kubelet's port.
 func kubeletPort(h host) []node.Finding {
 	holder := h.facts.Kubernetes.KubeletPort
-	if holder == nil || holder.Name == "kubelet" {
+	if holder == nil {
+		return nil
+	}
+	if ofAnotherInstallation(h, *holder) {
+		return []node.Finding{finding.New(finding.PortInUse, "10250",
+			fmt.Sprintf("%s (pid %d) of another installation listens on port 10250, which the kubelet of %s needs.", holder.Name, holder.PID, h.Installer.Name),
+			"remove that installation from this host, or correct kube_installer if it is the one that you mean.").Blocking()}
+	}
+	if holder.Name == "kubelet" {
 		return nil
 	}
 	// k3s and its kin have a kubelet inside, and a holder that cannot be seen may be the kubelet that can.
@@ -30,4 +39,18 @@ func kubeletPort(h host) []node.Finding {
 		message += "; kubeadm's Port-10250 check will fail"
 	}
 	return []node.Finding{finding.New(finding.PortInUse, "10250", message+".", fix).Blocking()}
+}
+
+// ofAnotherInstallation is false while the installer is only assumed.
+func ofAnotherInstallation(h host, holder node.Process) bool {
+	if !h.Options.Given["kube_installer"] {
+		return false
+	}
+	if holder.Name != "kubelet" {
+		return holder.Name != h.Installer.Name && catalog.EmbedsProxy(holder.Name)
+	}
+	// Only kubeadm's path is fixed: the others have a data directory that can be moved.
+	kubeconfig := h.facts.Kubelet.Kubeconfig
+	ofRancher := path.Base(kubeconfig) == catalog.RancherKubeconfig
+	return catalog.EmbedsProxy(h.Installer.Name) || kubeconfig != "" && ofRancher == h.Installer.IsKubeadm()
 }

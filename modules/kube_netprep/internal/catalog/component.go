@@ -55,6 +55,10 @@ type Component struct {
 	Dataplane string
 	// ImpliedBy names a boolean option that selects this row, whatever network_dataplane says.
 	ImpliedBy string
+	// FollowsProxy says that newer releases take this data plane by themselves when kube-proxy is in the mode of that name.
+	FollowsProxy bool
+	// Overheads holds, by tunnel, the bytes that it adds to the standard ones.
+	Overheads map[string]int
 	// Tunnel is the usual one, and TunnelPorts holds the ports that differ from a tunnel's standard ones.
 	Tunnel      string
 	TunnelPorts map[string]string

@@ -59,6 +59,9 @@ func InstallerNamed(name string) Installer {
 // IsKubeadm reports whether advice about kubeadm applies.
 func (i Installer) IsKubeadm() bool { return i.Name == Kubeadm.Name }
 
+// RancherKubeconfig is the name of the file with which k3s and RKE2 start their kubelet.
+const RancherKubeconfig = "kubelet.kubeconfig"
+
 // What k3s and RKE2 do about a resolver.
 const (
 	rancherDNS             = "8.8.8.8"

@@ -5,7 +5,7 @@ var k3s = Installer{
 	Bundles: names("ipset conntrack iptables nft"), VersionSuffix: "k3s",
 	ProxyArgument: "kube-proxy-arg", NoProxyKey: "disable-kube-proxy", EtcdOnNodes: true, Leave: "k3s-killall.sh",
 	ConfigFiles: names("/etc/rancher/k3s/config.yaml /etc/rancher/k3s/config.yaml.d/*.yaml"), FlagFiles: names("/etc/systemd/system/k3s*.service"),
-	Credentials: "/var/lib/rancher/k3s/agent/kubelet.kubeconfig", InterfaceKey: "flannel-iface",
+	Credentials: "/var/lib/rancher/k3s/agent/" + RancherKubeconfig, InterfaceKey: "flannel-iface",
 	LastResortDNS: rancherDNS, ResolverSetting: rancherResolverSetting,
 }
 

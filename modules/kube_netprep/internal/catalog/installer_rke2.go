@@ -7,7 +7,7 @@ var rke2 = Installer{
 	VXLANPorts: map[string]string{"flannel": "4789"}, VersionSuffix: "rke2",
 	ProxyArgument: "kube-proxy-arg", NoProxyKey: "disable-kube-proxy", EtcdOnNodes: true, Leave: "rke2-killall.sh",
 	ConfigFiles: names("/etc/rancher/rke2/config.yaml /etc/rancher/rke2/config.yaml.d/*.yaml"),
-	Credentials: "/var/lib/rancher/rke2/agent/kubelet.kubeconfig", LastResortDNS: rancherDNS, ResolverSetting: rancherResolverSetting,
+	Credentials: "/var/lib/rancher/rke2/agent/" + RancherKubeconfig, LastResortDNS: rancherDNS, ResolverSetting: rancherResolverSetting,
 }
 
 var rke2Rows = []Component{{

@@ -10,6 +10,11 @@ import (
 var felixModules = slices.Concat(conntrackModules, names(`ip_set ip_set_hash_ip ip_set_hash_net xt_set xt_comment xt_conntrack
 	xt_addrtype xt_mark xt_multiport ipt_rpfilter veth xt_CT xt_MASQUERADE xt_tcpudp`))
 
+var (
+	felixNFTModules = slices.Concat(conntrackModules, names("nf_tables nft_chain_nat nft_ct nft_fib_ipv4 nft_masq nft_nat veth ip_set"))
+	felixNFTKernel  = KernelMinimum{Version: node.Version{5, 13}}
+)
+
 var felixOptional = []Optional{
 	{"ip_set_hash_ipport", "policies with named ports"}, {"xt_nat", "floating addresses"},
 	// iptables-nft writes an NFLOG rule as nftables' own log expression.
@@ -42,11 +47,12 @@ var calico = []Component{
 	},
 	{
 		Name: "calico", Variant: "nftables", Dataplane: "nftables", Evidence: Measured,
-		Why:         "Routes pod traffic and enforces policy with nftables alone, so it needs no xt module, iptables or ipset.",
-		Kernel:      KernelMinimum{Version: node.Version{5, 13}},
-		Modules:     slices.Concat(conntrackModules, names("nf_tables nft_chain_nat nft_ct nft_fib_ipv4 nft_masq nft_nat veth")),
-		IPv6Modules: names("nft_fib_ipv6"),
-		Tunnel:      VXLAN, VXLANID: calicoVXLANID, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
+		Why:          "Routes pod traffic and enforces policy with nftables alone, so it needs no xt module and no iptables. It still dies without ip_set.",
+		FollowsProxy: true,
+		Kernel:       felixNFTKernel,
+		Modules:      felixNFTModules,
+		IPv6Modules:  names("nft_fib_ipv6"),
+		Tunnel:       VXLAN, VXLANID: calicoVXLANID, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
 		Takes:  calicoTakes,
 		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, OwnRules: felixRules},
 	},

@@ -47,6 +47,8 @@ func (c Cluster) TunnelsOf(plugin Component) []Tunnel {
 	return lists.Map(c.Tunnels, func(kind string) Tunnel {
 		tunnel, _ := lists.Find(Tunnels, func(t Tunnel) bool { return t.Kind == kind })
 		tunnel.Ports = cmp.Or(plugin.TunnelPorts[kind], tunnel.Ports)
+		tunnel.OverheadIPv4 += plugin.Overheads[kind]
+		tunnel.OverheadIPv6 += plugin.Overheads[kind]
 		if kind == VXLAN {
 			tunnel.Ports = cmp.Or(InstallerNamed(c.Installer).VXLANPorts[plugin.Name], tunnel.Ports)
 		}

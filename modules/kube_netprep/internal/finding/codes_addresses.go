@@ -22,6 +22,9 @@ var (
 	ResolverUnusable = Module.declare("resolver_unusable", node.Warning,
 		"The resolv.conf that kubelet hands to CoreDNS has no name server that a pod can use, or a search domain with a wildcard record. Or the host's only name server is the cluster's own.",
 		"Give kubelet another resolv.conf, or change the host's.")
+	PluginLeftovers = Module.declare("plugin_leftovers", node.Warning,
+		"A host that is in no cluster still has a network plugin's interfaces, routes or subnet, such as `cni0` after `kubeadm reset`, or the CNI configuration of another plugin.",
+		"Reset it with `remove_plugin: true`, and prepare it again.")
 	ServiceRouteMissing = Module.declare("service_route_missing", node.Warning,
 		"No route covers the Service network, as on a host without a default route. It blocks when `kube_service_addresses` is known.",
 		"Add a default route, or the route in the finding.")

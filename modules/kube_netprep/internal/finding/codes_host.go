@@ -101,7 +101,7 @@ var (
 		"`auto` chose nftables and it is not running yet. Left alone, every installer starts kube-proxy in iptables mode.",
 		"Give kubeadm the returned `kube_proxy_config`, or give k3s or RKE2 the returned `installer_config`.")
 	RemovalFailed = Module.declare("removal_failed", node.Error,
-		"Some of kube-proxy's objects cannot be listed or removed, as when another program's rule refers to one. With this error waived, a reset does all the rest.",
+		"Some of kube-proxy's objects, or with `remove_plugin` the plugin's, cannot be listed or removed, as when another program's rule refers to one. With this error waived, a reset does all the rest.",
 		"Remove what refers to them, and run again.")
 	StateUnreadable = Module.declare("state_unreadable", node.Error,
 		"The state file is damaged or has a newer format. It is left as it is.",

@@ -75,6 +75,7 @@ func needsOf(c catalog.Component) [][2]string {
 	rows := [][2]string{
 		{"Applies when", c.WhenText},
 		{"`network_dataplane`", when(c.Dataplane != "", code(c.Dataplane)) + when(c.ImpliedBy != "", ", which "+code(c.ImpliedBy)+" implies")},
+		{"Also applies", when(c.FollowsProxy, "Beside the usual data plane, when `network_dataplane` is unset and kube-proxy is in nftables mode")},
 		{"Replaces kube-proxy", when(c.ReplacesProxy, "yes")},
 		{"Optional as a whole", when(c.Loses != "", "Without these modules the host loses "+c.Loses)},
 		{"Oldest kernel", when(c.Kernel.Version != node.Version{}, c.Kernel.Version.String()) +
@@ -93,6 +94,8 @@ func needsOf(c catalog.Component) [][2]string {
 		{"Tools", codeList(c.Tools)},
 		{"Bridge netfilter", string(c.Bridge)},
 		{"Usual tunnel", c.Tunnel},
+		{"Further bytes that Geneve adds", when(c.Overheads != nil, fmt.Sprint(c.Overheads[catalog.Geneve]))},
+		{"Takes for its tunnel", when(c.Takes.Pin != "", "Unless it is told otherwise, "+c.Takes.Rule())},
 		{"Tunnel ports that differ", pairs(c.TunnelPorts)},
 		{"Flows", strings.Join(lists.Map(c.Flows, flowText), "; ")},
 		{"Chains", strings.Join(lists.Map(c.Chains, catalog.Component.Title), ", ")},

@@ -14,6 +14,7 @@ const (
 	KindIPSet   Kind = "ipset"
 	KindService Kind = "ipvs_service"
 	KindLink    Kind = "link"
+	KindRoute   Kind = "route"
 
 	KindFirewallRule Kind = "firewall_rule"
 	KindReload       Kind = "reload"

@@ -31,15 +31,16 @@ type Facts struct {
 	// Image says that the root is judged apart from the running system: under live: false, or in a chroot.
 	Image bool
 
-	System     System
-	Kernels    Kernels
-	Packages   Packages
-	Network    Network
-	Kubernetes Kubernetes
-	Kubelet    Kubelet
-	Neighbours Neighbours
-	Netfilter  Netfilter
-	Inventory  Inventory
+	System      System
+	Kernels     Kernels
+	Packages    Packages
+	Network     Network
+	Kubernetes  Kubernetes
+	Kubelet     Kubelet
+	PluginFiles PluginFiles
+	Neighbours  Neighbours
+	Netfilter   Netfilter
+	Inventory   Inventory
 
 	// These depend on the needs. Listeners hold ports that the cluster will serve on.
 	Listeners   []Listener
@@ -174,6 +175,13 @@ type Kubernetes struct {
 
 // InUse reports whether a cluster depends on the host.
 func (k Kubernetes) InUse() bool { return len(k.Processes) > 0 || len(k.Pods) > 0 }
+
+// PluginFiles are the files of network plugins.
+type PluginFiles struct {
+	Paths []string
+	// Networks are the cluster's pod subnets, where a file names them.
+	Networks []netip.Prefix
+}
 
 // Process is a running program.
 type Process struct {

@@ -68,6 +68,8 @@ type Probe struct {
 	// Datapath is what carries the connection to the virtual address. With NoProxy it goes over loopback alone.
 	Datapath   Mode
 	IPv4, IPv6 bool
+	// HostIPv6 says that the host has IPv6 on, whether or not the cluster uses it.
+	HostIPv6 bool
 	// Legacy says that iptables rules use the legacy back end.
 	Legacy bool
 	// Scheduler is the datapath's IPVS scheduler.

@@ -52,6 +52,8 @@ type TableRoute struct {
 	Destination netip.Prefix
 	Metric      uint32
 	Kind        RouteKind
+	// Protocol says who added it, as "proto" does in the ip command.
+	Protocol uint8
 	// Link is that of the first next hop.
 	Link string
 }

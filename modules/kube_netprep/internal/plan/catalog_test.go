@@ -91,7 +91,7 @@ func TestJudged(t *testing.T) {
 		{args{"kube_version": "v1.33.1", "kube_installer": "kubeadm", "kube_network_plugin": "cilium"}, nil, "{1.33 kubeadm cilium ebpf []}"},
 		{args{"kube_network_plugin": "calico", "calico_bpf_enabled": true}, nil, "{1.34 kubeadm calico ebpf [kube_version installer]}"},
 		{args{"kube_installer": "k3s"}, traits{recorded("cni", "")}, "{1.34 k3s flannel iptables [kube_version plugin dataplane]}"},
-		{args{"kube_installer": "rke2"}, traits{recorded("flannel", "")}, "{1.34 rke2 canal iptables [kube_version plugin]}"},
+		{args{"kube_installer": "rke2"}, traits{recorded("flannel", "")}, "{1.34 rke2 canal iptables [kube_version plugin dataplane]}"},
 		{args{"kube_installer": "rke2"}, traits{recorded("calico", "nftables")}, "{1.34 rke2 calico nftables [kube_version plugin dataplane]}"},
 		{args{"kube_network_plugin": "flannel"}, traits{recorded("calico", "nftables")}, "{1.34 kubeadm flannel iptables [kube_version installer dataplane]}"},
 	} {
@@ -113,13 +113,11 @@ func TestFindingsAboutRows(t *testing.T) {
 		{"a k3s version alone", args{"kube_version": "v1.33.3+k3s1"}, nil, list{"warning installer_assumed"}, list{"kube_installer: k3s"}},
 		{"with its installer", args{"kube_version": "v1.33.3+rke2r1", "kube_installer": "rke2"}, nil, nil, nil},
 		{"another suffix", args{"kube_version": "v1.33.3+vmware.1"}, nil, nil, nil},
-		{
-			"Calico on nftables on a base kernel", onNFTables, traits{pt.EnterpriseLinux10},
-			list{"warning module_missing"}, list{"which portmap needs for hostPorts", "dnf install " + extra},
-		},
+		{"Calico on nftables without ip_set", onNFTables, traits{pt.Modules(pt.NotBuilt, "ip_set")}, list{"error module_missing"}, list{"ip_set"}},
+		{"without an xt module", onNFTables, traits{pt.Modules(pt.NotBuilt, "xt_nat")}, list{"warning module_missing"}, list{"which portmap needs for hostPorts"}},
 		{"no ifb", onNFTables, traits{pt.Modules(pt.NotBuilt, "ifb")}, list{"info module_missing"}, list{"bandwidth limit"}},
 	})
-	assert.Equal(t, list{"nftables"}, installs(decide(t, onNFTables, pt.EnterpriseLinux10)))
+	assert.Equal(t, list{extra, "nftables"}, installs(decide(t, onNFTables, pt.EnterpriseLinux10)), "Felix needs ip_set, which the base kernel lacks")
 }
 
 func TestBlockingWarnings(t *testing.T) {
@@ -197,5 +195,32 @@ func TestK3sAndRKE2(t *testing.T) {
 		got, err := json.Marshal(outcome(decide(t, c.args)).InstallerConfig)
 		require.NoError(t, err)
 		assert.JSONEq(t, c.want, string(got))
+	}
+}
+
+func TestAnAssumedDataPlaneMayFollowKubeProxy(t *testing.T) {
+	felixRuns := traits{pt.Running(node.NFTables), objects(node.Object{Kind: node.KindChain, Family: "ip", Table: "filter", Name: "cali-FORWARD"})}
+	for _, plugin := range (list{"calico", "canal"}) {
+		for _, c := range []struct {
+			mode, dataplane string
+			host            traits
+			credited        bool
+		}{{"nftables", "", nil, false}, {"nftables", "iptables", nil, true}, {"iptables", "", nil, true}, {"nftables", "", felixRuns, true}} {
+			p := decide(t, args{"kube_network_plugin": plugin, "kube_proxy_mode": c.mode, "network_dataplane": c.dataplane}, c.host...)
+			assert.Equal(t, c.credited, p.Plugin.Pods.Forward != "", "%s %v", plugin, c)
+			neededBy := func(module string) list {
+				need, _ := lists.Find(outcome(p).Modules, func(n result.Need) bool { return n.Name == module })
+				return need.NeededBy
+			}
+			assert.Contains(t, neededBy("xt_set"), plugin)
+			assert.Equal(t, c.mode == "nftables" && c.dataplane == "", slices.Contains(neededBy("nft_nat"), plugin), "%s %v", plugin, c)
+		}
+	}
+}
+
+func TestKubeOVNHasItsOwnOverhead(t *testing.T) {
+	for plugin, want := range map[string][2]int{"kube-ovn": {58, 78}, "cilium": {50, 70}} {
+		tunnel := decide(t, args{"kube_network_plugin": plugin, "network_tunnels": "geneve"}).Tunnels[0]
+		assert.Equal(t, want, [2]int{tunnel.OverheadIPv4, tunnel.OverheadIPv6}, plugin)
 	}
 }

@@ -56,7 +56,7 @@ func TestFindingsAboutRoutesAndPorts(t *testing.T) {
 			traits{holder(node.TCP, "192.0.2.99:6443", "haproxy"), holder(node.TCP, "192.0.2.10:6443", "kube-apiserver")}, nil, nil},
 		{"another's WireGuard interface", wireGuard, traits{kernelSocket, link(node.Link{Name: "wg0", Type: "wireguard"})},
 			list{"warning port_in_use"}, list{"51820/udp", "WireGuard"}},
-		{"the plugin's WireGuard interface", wireGuard, traits{kernelSocket, link(node.Link{Name: "wireguard.cali", Type: "wireguard"})}, nil, nil},
+		{"the plugin's WireGuard interface", wireGuard, traits{kernelSocket, link(node.Link{Name: "wireguard.cali", Type: "wireguard"})}, list{"warning plugin_leftovers"}, nil},
 		{"Geneve on VXLAN's port", withSubnets(nil),
 			traits{holder(node.UDP, "0.0.0.0:4789", ""), link(node.Link{Name: "a b", Type: "geneve", Tunnel: node.TunnelEnd{Port: 4789, ID: 7}})},
 			list{"warning port_in_use"}, list{"ip link delete dev 'a b'"}},

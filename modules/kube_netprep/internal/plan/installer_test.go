@@ -88,3 +88,24 @@ func TestProxyConfig(t *testing.T) {
 		})
 	}
 }
+
+func TestAnotherInstallationHoldsKubeletsPort(t *testing.T) {
+	holder := func(name, kubeconfig string) traits {
+		return traits{portHeldBy(5, name), func(f *node.Facts) {
+			f.Kubernetes.Processes, f.Kubelet.Kubeconfig = []node.Process{{PID: 5, Name: name}}, kubeconfig
+		}}
+	}
+	under := func(installer string) args { return args{"kube_installer": installer} }
+	ofKubeadm, ofRKE2 := holder("kubelet", "/etc/kubernetes/kubelet.conf"), holder("kubelet", "/data/rke2/agent/kubelet.kubeconfig")
+	held := list{"warning port_in_use"}
+	checkFindings(t, []findingCase{
+		{"kubeadm's under k3s", under("k3s"), ofKubeadm, held, list{"another installation"}},
+		{"kubeadm's under RKE2", under("rke2"), ofKubeadm, held, nil},
+		{"RKE2's under kubeadm", under("kubeadm"), ofRKE2, held, nil},
+		{"k3s under kubeadm", under("kubeadm"), holder("k3s", ""), held, nil},
+		{"k3s's own", under("k3s"), holder("k3s", ""), nil, nil},
+		{"RKE2's own", under("rke2"), ofRKE2, nil, nil},
+		{"kubeadm's own", under("kubeadm"), ofKubeadm, nil, nil},
+		{"an installer that is only assumed", nil, ofRKE2, nil, nil},
+	})
+}

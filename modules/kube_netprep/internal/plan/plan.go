@@ -16,6 +16,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/resource/modules"
 	"kube_netprep/modules/kube_netprep/internal/resource/netmanager"
 	"kube_netprep/modules/kube_netprep/internal/resource/packages"
+	"kube_netprep/modules/kube_netprep/internal/resource/plugin"
 	"kube_netprep/modules/kube_netprep/internal/resource/proxy"
 	"kube_netprep/modules/kube_netprep/internal/resource/sysctls"
 	"kube_netprep/modules/kube_netprep/internal/step"
@@ -60,9 +61,10 @@ func Make(opts node.Options, facts *node.Facts) *Plan {
 	reloaded := netmanager.Reloads(facts, written)
 	opened := firewall.Plan(firewall.InputOf(needs, facts))
 	removed := proxy.Plan(needs, facts)
+	left := plugin.Plan(needs, facts)
 	p.Modules, p.Packages, p.Sysctls = loaded.Modules, installed.Packages, set.Sysctls
 
-	all := merge(loaded.Plan, installed.Plan, set.Plan, written, reloaded, opened, removed)
+	all := merge(loaded.Plan, installed.Plan, set.Plan, written, reloaded, opened, removed, left.Plan)
 	p.retired = retiredBy(facts.Record.Owned, all.Owned)
 	record := planRecord(needs, facts, all)
 	if record.unwritable {
@@ -72,7 +74,7 @@ func Make(opts node.Options, facts *node.Facts) *Plan {
 	}
 	if opts.Resets() {
 		// The record goes last, so that a reset that is cut off can resume.
-		p.Steps = slices.Concat(removed.Steps, set.Steps, written.Steps, reloaded.Steps, opened.Steps, record.after)
+		p.Steps = slices.Concat(left.Routes, removed.Steps, left.Steps, set.Steps, written.Steps, reloaded.Steps, opened.Steps, record.after)
 	} else {
 		// Live values precede the boot files, so that one that the kernel rejects is never persisted.
 		p.Steps = slices.Concat(installed.Steps, loaded.Steps, record.before, set.Steps, written.Steps, reloaded.Steps, opened.Steps, removed.Steps, record.after)
@@ -129,6 +131,7 @@ func (p *Plan) Actions() []node.Action {
 // KernelTest describes the packet test that proves these needs.
 func (p *Plan) KernelTest() node.Probe {
 	test := node.Probe{Datapath: p.Mode, IPv4: p.Options.IPv4, IPv6: p.Options.IPv6, Legacy: p.Supply.LegacyIPTables(), Scheduler: p.Options.Scheduler}
+	test.HostIPv6 = p.Facts.Network.IPv6Off == nil
 	for _, module := range p.Modules {
 		if module.Usable {
 			test.Modules = append(test.Modules, module.Name)

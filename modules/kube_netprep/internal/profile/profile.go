@@ -61,10 +61,30 @@ func Make(given node.Options, facts *node.Facts) *Profile {
 	if p.Mode != node.NoProxy {
 		p.Components = slices.Insert(p.Components, 1, catalog.Proxy(p.Mode, given.Scheduler))
 	}
+	p.allowForFollowing(facts)
 	p.Flows = p.FlowsFor(given.Roles)
 	// A hasty command must not strip a live node, and a mode that may still run keeps all that it has.
 	p.Retire = given.Resets() || !p.InUse || given.RemoveStale && !anotherModeMayRun(p, facts)
 	return p
+}
+
+// allowForFollowing prepares for both data planes when nobody has said which one the plugin takes, and its release
+// decides. The rules by which the usual one admits its own traffic then count for nothing.
+func (p *Profile) allowForFollowing(facts *node.Facts) {
+	other, follows := lists.Find(catalog.Variants(p.Plugin.Name), func(row catalog.Component) bool {
+		return row.FollowsProxy && row.Dataplane == string(p.Mode)
+	})
+	if !follows || p.Options.Dataplane != "" || p.Plugin.ImpliedBy != "" {
+		return
+	}
+	other.Bridge = p.Plugin.Bridge
+	p.Components = append(p.Components, other)
+	onIPTables := p.InUse && slices.ContainsFunc(facts.Netfilter.Objects, func(o node.Object) bool {
+		return o.Kind == node.KindChain && catalog.Matches(other.Pods.OwnRules, o.Name)
+	})
+	if !onIPTables {
+		p.Plugin.Pods = other.Pods
+	}
 }
 
 // OnAnyHost is the part of a profile that the options decide alone. It has no mode.

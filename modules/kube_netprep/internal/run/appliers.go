@@ -7,6 +7,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/host/kmod"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter"
 	"kube_netprep/modules/kube_netprep/internal/host/packages"
+	"kube_netprep/modules/kube_netprep/internal/host/plugin"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
 	"kube_netprep/modules/kube_netprep/internal/host/sysctl"
 	"kube_netprep/modules/kube_netprep/internal/lists"
@@ -22,6 +23,8 @@ func (h *host) appliers() map[step.Resource]engine.Applier {
 		step.Sysctls:      oneByOne(setSysctl),
 		step.Files:        oneByOne(putFile),
 		step.ProxyObjects: inBatches(removeObjects),
+		step.PluginRoutes: oneByOne(func(s step.RemoveRoute) engine.Outcome { return outcomeOf(plugin.RemoveRoute(s.Route)) }),
+		step.PluginFiles:  oneByOne(func(s step.RemovePath) engine.Outcome { return outcomeOf(plugin.RemovePath(s.Path)) }),
 		step.Firewall:     inBatches(changeFirewalls),
 		step.Daemons:      oneByOne(reloadDaemon),
 		step.Record:       oneByOne(recordKeeper{}.apply),

@@ -15,6 +15,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/host/network"
 	"kube_netprep/modules/kube_netprep/internal/host/osinfo"
 	"kube_netprep/modules/kube_netprep/internal/host/packages"
+	"kube_netprep/modules/kube_netprep/internal/host/plugin"
 	"kube_netprep/modules/kube_netprep/internal/host/process"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
 	"kube_netprep/modules/kube_netprep/internal/host/sysctl"
@@ -56,7 +57,8 @@ func observe(opts node.Options, log *timeline.Log) *node.Facts {
 	processes := sync.OnceValue(findProcesses)
 	together(append(observers,
 		timed("Kubernetes", func() { facts.Kubernetes = kubernetes.Observe(processes()) }),
-		timed("kubelet's settings and the resolver", func() {
+		timed("kubelet's settings, the resolver and the plugins' files", func() {
+			facts.PluginFiles = plugin.Observe(hostfs.Host)
 			facts.Kubelet = kubelet.Observe(hostfs.Host, catalog.InstallerNamed(opts.Installer), processes())
 		}),
 		timed("netfilter, firewalls and network managers", func() {

@@ -72,7 +72,7 @@ func (s PutFile) Command() string {
 		words.Command(append([]string{"printf", `%s\n`}, lines...)...)+" > "+words.Command(s.Path))
 }
 
-// RemoveObject removes something that kube-proxy left in the kernel.
+// RemoveObject removes something that kube-proxy or a network plugin left in the kernel.
 type RemoveObject struct{ Object *node.Object }
 
 // present is shared, since a large node has tens of thousands of objects.

@@ -13,6 +13,8 @@ const (
 	Sysctls      Resource = "sysctls"
 	Files        Resource = "files"
 	ProxyObjects Resource = "proxy objects"
+	PluginRoutes Resource = "plugin routes"
+	PluginFiles  Resource = "plugin files"
 	Firewall     Resource = "firewall"
 	Daemons      Resource = "daemons"
 	Record       Resource = "record"

@@ -60,7 +60,7 @@ func read(network *node.Network) error {
 	}
 	for _, h := range slices.Concat(hops4, hops6) {
 		name := names[h.link]
-		route := node.TableRoute{Table: h.table, Destination: h.destination, Metric: h.metric, Kind: routeKinds[h.kind], Link: name}
+		route := node.TableRoute{Table: h.table, Destination: h.destination, Metric: h.metric, Kind: routeKinds[h.kind], Protocol: h.protocol, Link: name}
 		network.Routing.Routes = append(network.Routing.Routes, route)
 		switch {
 		case h.link == 0 || h.kind != unix.RTN_UNICAST || h.table != node.MainTable && !h.advertised:
@@ -103,11 +103,11 @@ func whole[T any](what string, list func() ([]T, error)) (items []T, err error) 
 
 // hop is one way to a destination. It is far smaller than the library's route, which matters on a router.
 type hop struct {
-	destination   netip.Prefix
-	link          int
-	table, metric uint32
-	kind          uint8
-	gateway       bool
+	destination    netip.Prefix
+	link           int
+	table, metric  uint32
+	kind, protocol uint8
+	gateway        bool
 	// advertised marks a default route that was learned from a router advertisement.
 	advertised bool
 }
@@ -123,7 +123,7 @@ func listHops(handle *netlink.Handle, family int) ([]hop, error) {
 	var hops []hop
 	everyTable := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
 	err := handle.RouteListFilteredIter(family, everyTable, netlink.RT_FILTER_TABLE, func(route netlink.Route) bool {
-		h := hop{destination: prefixOf(route.Dst), table: uint32(route.Table), metric: uint32(route.Priority), kind: uint8(route.Type)}
+		h := hop{destination: prefixOf(route.Dst), table: uint32(route.Table), metric: uint32(route.Priority), kind: uint8(route.Type), protocol: uint8(route.Protocol)}
 		h.advertised = family == netlink.FAMILY_V6 && route.Protocol == unix.RTPROT_RA && h.destination.Bits() == 0
 		if !h.destination.IsValid() || routeKinds[h.kind] == "" {
 			return true

@@ -2,10 +2,12 @@ package kernel
 
 import (
 	"fmt"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/xtables"
+	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
 // tryIPTables puts each match and target into a chain that no packet reaches.
@@ -25,11 +27,13 @@ func (t *trial) tryIPTables() {
 }
 
 // extensions are those of the family's own modules and, where the cluster uses the family, those of the shared ones.
+// In a family that it does not use, kube-proxy still writes the rules that it has without any Service.
 func (t *trial) extensions(s stack) []extension {
-	return append(when(t.uses(s),
-		comment, tcpPort, multiport, conntrack, addrtype, statistic, recent, isMarked, setMark, s.xtDNAT(), t.xtMasquerade(s),
-		inSet(0), viaIPVS, physdev, nfacct, socket, tproxy, notrack, state, limit, nflog,
-	), s.xtReject(), s.xtRPFilter())
+	proxyWrites := (t.Datapath == node.IPTables || t.Datapath == node.IPVS) && (s == ipv4 || t.HostIPv6) && t.has(s.xtReject().module)
+	return slices.Concat(
+		when(t.uses(s) || proxyWrites, comment, conntrack, addrtype, isMarked, setMark, t.xtMasquerade(s)),
+		when(t.uses(s), tcpPort, multiport, statistic, recent, s.xtDNAT(), inSet(0), viaIPVS, physdev, nfacct, socket, tproxy, notrack, state, limit, nflog),
+		[]extension{s.xtReject(), s.xtRPFilter()})
 }
 
 // usable reports whether a rule with the extension needs only planned modules.

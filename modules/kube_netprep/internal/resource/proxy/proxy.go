@@ -12,6 +12,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/profile"
 	"kube_netprep/modules/kube_netprep/internal/resource"
+	"kube_netprep/modules/kube_netprep/internal/resource/plugin"
 	"kube_netprep/modules/kube_netprep/internal/step"
 	"kube_netprep/modules/kube_netprep/internal/words"
 )
@@ -69,7 +70,7 @@ func Doomed(needs *profile.Profile, facts *node.Facts) []*node.Object {
 	if !needs.Options.FlushIPVS {
 		services.Foreign = nil
 	}
-	return slices.Concat(services.OfProxy, services.OfKubeVIP, services.Foreign, objects(facts))
+	return slices.Concat(services.OfProxy, services.OfKubeVIP, services.Foreign, objects(facts), plugin.Objects(needs, facts))
 }
 
 // objects returns kube-proxy's tables, chains and ipsets, and last its interface, but none that one of the kept modes uses.
