@@ -493,6 +493,7 @@ DOCUMENTATION:
         - boot_service_masked
         - cluster_group_missing
         - cluster_mode
+        - component_down
         - container_host
         - dataplane_unsupported
         - duplicate_identity

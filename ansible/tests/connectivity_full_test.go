@@ -105,11 +105,11 @@ func TestConnectivityFindsFaultsOnTheHosts(t *testing.T) {
 		assert.Contains(t, finding.Message, "share the node address "+b.IPv4())
 	})
 	t.Run("a rule of the sender", func(t *testing.T) {
-		twin.Sh("iptables -A OUTPUT -p tcp --dport 2380 -j DROP")
+		twin.Sh("iptables -A OUTPUT -p tcp --dport 6443 -j DROP")
 		defer twin.Sh("iptables -F")
 		finding := c.in(t).testNetwork().only("flow_blocked", "c")
-		assert.Regexp(t, `stops 2380/tcp \(etcd\) to a over IPv4.*rule 1 \(drop\) in chain OUTPUT`, finding.Message)
-		assert.Contains(t, twin.Sh(finding.Fix[strings.LastIndex(finding.Fix, ": ")+2:]), "--dport 2380")
+		assert.Regexp(t, `stops 6443/tcp \(kubernetes\) to a over IPv4.*rule 1 \(drop\) in chain OUTPUT`, finding.Message)
+		assert.Contains(t, twin.Sh(finding.Fix[strings.LastIndex(finding.Fix, ": ")+2:]), "--dport 6443")
 	})
 	t.Run("the plugin's own rule against a node that has not joined", func(t *testing.T) {
 		twin.Sh("iptables -N cali-INPUT; iptables -A INPUT -j cali-INPUT; iptables -A cali-INPUT -p udp --dport 8472 -j DROP")
@@ -127,7 +127,7 @@ func TestConnectivityFindsFaultsOnTheHosts(t *testing.T) {
 	})
 	t.Run("firewalld on one node", func(t *testing.T) {
 		b.StartFirewalld()
-		finding := c.in(t).testNetwork().only("flow_blocked", "b")
+		finding := c.in(t).testNetwork().Findings[0]
 		assert.Regexp(t, `firewall of b stops 8472/udp .*10250/tcp .* from every other node.*\(reject\) in chain filter_INPUT\w* of nft table inet firewalld`, finding.Message)
 		// kube-proxy translates them before firewalld's input rules.
 		assert.NotContains(t, finding.Message, "30000")

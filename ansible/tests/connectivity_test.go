@@ -49,6 +49,18 @@ type networkReport struct {
 	PathMTU  int `json:"path_mtu"`
 	PodMTU   int `json:"pod_mtu"`
 	Findings []networkFinding
+	Checks   []struct{ Name, Outcome, Reason string }
+	Untested string
+}
+
+// outcomeOf is that of a check. It is empty when the report has no such check.
+func (r networkReport) outcomeOf(name string) string {
+	for _, check := range r.Checks {
+		if check.Name == name {
+			return check.Outcome
+		}
+	}
+	return ""
 }
 
 // testNetwork runs the playbook, and requires that it fails exactly when the report is not ok.
@@ -132,6 +144,7 @@ func TestConnectivityNamesEachFaultAndARealClusterAgrees(t *testing.T) {
 	require.Empty(t, healthy.Findings, healthy.output)
 	assert.Equal(t, []int{6, 1500, 1430}, []int{healthy.Pairs, healthy.PathMTU, healthy.PodMTU})
 	assert.Contains(t, healthy.output, "The network between the nodes works: 6 pairs tested.")
+	assert.Contains(t, healthy.output, "\nNothing was left untested.\n")
 	assert.Equal(t, state, networkState(a))
 	assert.Equal(t, files, a.Fingerprint())
 
@@ -154,6 +167,7 @@ func TestConnectivityNamesEachFaultAndARealClusterAgrees(t *testing.T) {
 		overlay.StartProxy(h, prepared.result(prepareTask, h.Name).KubeProxyConfig)
 		// This stands in for kubelet, which cannot run on a namespace node.
 		h.Sh(`socat -t 60 TCP6-LISTEN:10250,fork,reuseaddr,ipv6only=0 'EXEC:wc -c' </dev/null >/dev/null 2>&1 &
+			echo $! >/run/kubelet.pid
 			` + lab.Until(`grep -q ':280A ' /proc/net/tcp6`))
 	}
 	t.Run("beside the running cluster", func(t *testing.T) {
@@ -165,8 +179,11 @@ func TestConnectivityNamesEachFaultAndARealClusterAgrees(t *testing.T) {
 		for _, finding := range report.Findings {
 			assert.Equal(t, "not_tested", finding.Code)
 		}
-		assert.True(t, report.says("a NodePort may belong to a Service", "not_tested"))
-		assert.False(t, report.says("10250", "not_tested") || report.says("vxlan tunnel.", "not_tested") || report.says("tunnel over IPv4", "not_tested"))
+		assert.Equal(t, "untested", report.outcomeOf("flow/30000-32767-tcp"))
+		assert.Equal(t, "passed", report.outcomeOf("flow/10250-tcp"))
+		assert.False(t, report.says("vxlan tunnel.", "not_tested") || report.says("tunnel over IPv4", "not_tested"))
+		assert.Contains(t, report.output, "works, as far as it could be tested")
+		assert.Contains(t, report.Untested, "Pods and Services were not tested: run the doctor.")
 		assert.Equal(t, state, networkState(b))
 	})
 
@@ -198,6 +215,45 @@ func TestConnectivityNamesEachFaultAndARealClusterAgrees(t *testing.T) {
 		assert.True(t, report.says("between a and every other node", "tunnel_broken"))
 		assert.True(t, report.says("to b: 10250/tcp", "flow_blocked"))
 	})
+
+	t.Run("a node in use whose kubelet is down", func(t *testing.T) {
+		b.Sh(`kill $(cat /run/kubelet.pid); ` + lab.Until(`! grep -q ':280A 0* *[0:]* 0A ' /proc/net/tcp6`))
+		report := c.in(t).testNetwork()
+		assert.False(t, report.OK)
+		assert.Equal(t, []any{"component_down", []string{"b"}}, []any{report.Findings[0].Code, report.Findings[0].Hosts})
+	})
+}
+
+func TestConnectivityRequiresOnlyWhatTheClusterNeeds(t *testing.T) {
+	t.Parallel()
+	network := lab.NewSwitch(t, lab.With("tools"))
+	nodes := network.Nodes("a", "b", "c")
+	a, b := nodes[0], nodes[1]
+	c := installed(t, newest, nodes...).grouped(flannelCluster + "flannel_backend_type=host-gw\nipv6_stack=false\n")
+	for i, h := range nodes {
+		// A running flannel masquerades every pod address but those of its own node.
+		h.Sh(fmt.Sprintf("iptables -t nat -A POSTROUTING -s %s ! -s 10.244.%d.0/24 -j MASQUERADE", cluster.PodSubnet, i+1))
+	}
+	network.DropTo(a, "tcp dport 2379-2380")
+	network.DropTo(b, "th dport 30000-32767")
+
+	healthy := c.testNetwork()
+	assert.True(t, healthy.OK, healthy.output)
+	assert.Equal(t, "passed", healthy.outcomeOf("path/pod-addresses"))
+	assert.Equal(t, "untested", healthy.outcomeOf("flow/30000-32767-tcp"))
+
+	network.DropFrom(b, "ip saddr "+cluster.PodSubnet)
+	waiving := `{"kube_netprep_options": {"ignore_findings": ["tunnel_broken"], "additional_flows": [{"protocol": "tcp", "ports": "9100", "from": "nodes"}]}}`
+	waived := c.testNetwork("-e", waiving)
+	assert.True(t, waived.OK, waived.output)
+	assert.Equal(t, "failed", waived.outcomeOf("path/pod-addresses"))
+	assert.Equal(t, "passed", waived.outcomeOf("flow/9100-tcp"))
+	assert.Contains(t, waived.output, "has only faults that are waived")
+
+	network.DropTo(b, "tcp dport 9100")
+	broken := c.testNetwork("-e", waiving)
+	assert.False(t, broken.OK)
+	assert.Equal(t, "failed", broken.outcomeOf("flow/9100-tcp"))
 }
 
 func assertFails(t *testing.T, fails bool, call func(*lab.Host, string, int, time.Duration) error, from *lab.Host, target string, bytes int) {

@@ -4,19 +4,21 @@ from itertools import permutations
 from pathlib import Path
 
 import pytest
-from plugin_utils.connectivity import identity, orders, render, report, scopes, selection
+from plugin_utils.connectivity import identity, mtu, orders, render, report, scopes, selection
 from plugin_utils.connectivity.evidence import Evidence
-from plugin_utils.connectivity.model import SEVERITIES
+from plugin_utils.connectivity.model import CODES
 
 KUBELET = {
     "flow": "10250/tcp",
+    "check": "flow/10250-tcp",
+    "from": "nodes",
     "needed_by": ["kubelet"],
     "protocol": 6,
     "port": 10250,
     "tunnel": "",
     "forwarded": False,
 }
-VXLAN = {**KUBELET, "flow": "8472/udp", "protocol": 17, "port": 8472, "tunnel": "vxlan"}
+VXLAN = {**KUBELET, "flow": "8472/udp", "check": "flow/8472-udp", "protocol": 17, "port": 8472, "tunnel": "vxlan"}
 
 
 def address(number):
@@ -26,7 +28,11 @@ def address(number):
 def member(number, *, tunnels=(("vxlan", 50),), **host):
     nic = {"name": "eth0", "mac": f"02:{number}", "mtu": 1500, "driver": "vmxnet3", "offloads": {}}
     stack = {"address": address(number), "subnet": f"10.0.{number // 250}.0/24", "nic": nic, "sees_pods": False}
+    stack["tunnel_address"] = stack["address"]
     described = {
+        "in_use": False,
+        "kubelet_down": False,
+        "waived": None,
         "hostname": f"n{number}",
         "runs_pods": True,
         "knows_plugin": True,
@@ -59,14 +65,23 @@ class Cluster:
 
     def lose(self, sender, receiver, steps, service=0, **last):
         """Fail a probe that was seen at these steps."""
-        self.outcome(sender, receiver).setdefault("failures", []).append({"service": service, "error": "no answer"})
+        self.outcome(sender, receiver).setdefault("failures", []).append({"service": service, "symptom": "no_answer"})
         for step in steps:
             host, other = (sender, receiver) if step in ("sent", "returned") else (receiver, sender)
             note = {**(KUBELET, VXLAN)[service], "step": step, "peers": [address(other)]}
             self.reports[f"n{host}"]["testimony"]["notes"].append({**note, **(last if step == steps[-1] else {})})
 
     def report(self):
-        return report.build(Evidence(self.members, self.orders, self.reports, 4), [])[0]
+        evidence = Evidence(self.members, self.orders, self.reports, 4)
+        draft, marks = report.draft(evidence, [])
+        path_mtu, pod_mtu = mtu.measure(evidence)
+        return {**draft, "pairs": len(marks), "path_mtu": path_mtu, "pod_mtu": pod_mtu}
+
+    def codes(self):
+        return [finding["code"] for finding in self.report()["findings"]]
+
+    def outcomes(self):
+        return {check["name"]: check["outcome"] for check in self.report()["checks"]}
 
     def only(self):
         (finding,) = self.report()["findings"]
@@ -174,19 +189,19 @@ def test_without_a_witness_nobody_is_blamed():
 def test_the_same_firewall_on_many_hosts_is_one_finding():
     cluster = Cluster(30)
     for sender, receiver in permutations(range(1, 31), 2):
-        cluster.lose(sender, receiver, ["sent", "arrived"], rule=f"handle {receiver} of firewalld", command="nft")
+        cluster.lose(sender, receiver, ["sent", "arrived"], rule=f"handle {receiver}", command="nft", chain="input")
     assert cluster.only()[2].startswith("The firewall of n[1:30] stops 10250/tcp (kubelet) from every other node.")
 
 
 def test_a_tunnel_needs_no_answers_to_its_port():
     cluster = Cluster(2)
     cluster.lose(1, 2, ["sent", "arrived", "answered"], service=1)
-    cluster.outcome(1, 2)["gaps"] = [{"what": "the inside of the vxlan tunnel", "why": "", "fix": ""}]
-    assert not cluster.report()["ok"]
+    cluster.outcome(1, 2)["gaps"] = [{"check": "tunnel/vxlan", "what": "its inside", "why": "", "fix": ""}]
+    assert "flow_blocked" in cluster.codes()
     cluster.reports["n2"]["heard"] = [{"address": address(2), "what": "17 8473", "from": [1]}]
-    assert not cluster.report()["ok"]
+    assert "flow_blocked" in cluster.codes()
     cluster.reports["n2"]["heard"][0]["what"] = "17 8472"
-    assert cluster.report()["ok"]
+    assert cluster.codes() == ["not_tested"]
 
 
 def test_a_peer_that_had_stopped_or_was_lost_is_not_called_blocked():
@@ -206,23 +221,23 @@ def test_a_host_without_cpu_is_not_called_blocked():
     assert cluster.only()[:2] == ("not_examined", ["n2"])
     cluster.outcome(1, 2)["stalled"] = True
     assert cluster.only()[:2] == ("not_examined", ["n1"])
-    assert not cluster.report()["ok"], "the stall may hide a real block"
+    assert cluster.outcomes()["hosts/all"] == "untested", "the stall may hide a real block"
 
 
 def test_hosts_that_could_send_each_other_nothing_do_not_pass():
     cluster = Cluster(2)
-    assert cluster.report()["ok"]
+    assert cluster.codes() == []
     for sent in cluster.reports.values():
         sent["outcomes"] = []
     assert cluster.only()[:2] == ("not_examined", ["n1", "n2"])
-    assert not cluster.report()["ok"]
 
 
 def test_a_router_that_signals_its_mtu_is_a_warning_and_encryption_adds_to_the_overhead():
     cluster = Cluster(2, tunnels=[("vxlan", 50), ("ipip", 20), ("wireguard", 60)])
     cluster.outcome(1, 2).update(path_mtu=1400, signalled=True)
     assert cluster.only()[0] == "mtu_mismatch"
-    assert (cluster.report()["ok"], cluster.report()["pod_mtu"]) == (True, 1290)
+    assert (cluster.outcomes()["path/mtu"], cluster.report()["pod_mtu"]) == ("passed", 1290)
+    assert cluster.outcomes()["tunnel/wireguard"] == "untested"
 
 
 def test_the_pod_mtu_ignores_etcd_hosts_and_needs_a_known_plugin():
@@ -249,13 +264,33 @@ def test_text_from_a_host_stays_text():
     cluster.outcome(1, 2)["broken"] = {"vxlan": ["tcp"]}
     nic = cluster.members["n1"]["host"]["stacks"][0]["nic"]
     nic.update(name="e;$(x)", driver="\x1b[2J<b>\n# x", offloads={"tx-udp_tnl-segmentation": True})
-    summary = cluster.report()
+    summary = {**cluster.report(), "ok": False, "untested": ""}
+    summary["findings"][0]["severity"] = "error"
     assert summary["findings"][0]["fix"].endswith("ethtool -K 'e;$(x)' tx-udp_tnl-segmentation off")
     assert "\x1b" not in render.text(summary, [], {})
     assert not re.search(r"<b>|\n# x", re.sub("`.*`", "", render.markdown(summary, [], {})))
 
 
-def test_the_findings_page_explains_every_code_with_its_severity():
+def test_every_check_passes_on_a_healthy_cluster_and_a_loss_fails_only_its_own():
+    cluster = Cluster(3)
+    healthy = cluster.outcomes()
+    assert set(healthy.values()) == {"passed"}
+    assert {"flow/10250-tcp", "tunnel/vxlan", "path/mtu", "peers/answer", "hosts/unique"} <= set(healthy)
+    cluster.lose(1, 2, ["sent"])
+    assert cluster.outcomes() == {**healthy, "flow/10250-tcp": "failed"}
+
+
+def test_etcd_is_probed_only_by_those_who_need_it():
+    def probers(**etcd):
+        members = {f"n{number}": member(number) for number in range(1, 6)}
+        members["n1"]["host"]["stacks"][0]["services"] = [{**KUBELET, "port": 2379, "from": "servers", **etcd}]
+        planned = orders.plan(members).orders
+        return [name for name, order in planned.items() if any(s["port"] == 2379 for o in order["services"] for s in o)]
+
+    assert probers() == ["n2", "n3"]
+    assert probers(senders=[f"{address(5)}/32", "2001:db8::/64"]) == ["n5"]
+
+
+def test_the_findings_page_explains_every_code():
     page = (Path(__file__).parents[3] / "docs/findings.md").read_text()
-    for code, severity in SEVERITIES.items():
-        assert f"## {code}\n\n**{severity.capitalize()}.**" in page
+    assert [code for code in CODES if f"## {code}\n" not in page] == []

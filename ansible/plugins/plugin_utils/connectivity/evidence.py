@@ -13,8 +13,11 @@ TCP = 6
 NETWORK, WAY_BACK, UNKNOWN = "network", "way back", "unknown"
 SENDER, RECEIVER = "sender", "receiver"
 
-_NO_ROUTE = ("network is unreachable", "invalid argument", "permission denied")
-_STRANGER = "something else answers"
+_SIGNS = {"stranger": "something else answers", "mute": "the connection opens, but carries nothing"}
+_NOT_NEEDED = {
+    "why": "the other nodes do not get through, and only the cluster's clients need to",
+    "fix": "If clients or load balancers use it, try it from one of them.",
+}
 _NOT_JOINED = {
     "why": "the network plugin's own rule admits only nodes that have joined, though the packets do arrive",
     "fix": "Test again once the node has joined.",
@@ -27,6 +30,9 @@ class Place(NamedTuple):
     rule: str = ""
     command: str = ""
     sign: str = ""
+    # The rule's chain, and whether firewalld or ufw wrote it.
+    chain: str = ""
+    managed: bool = False
 
 
 class Loss(NamedTuple):
@@ -48,6 +54,9 @@ class Trial(NamedTuple):
     def unreachable(self) -> bool:
         return bool(self.losses) and not self.outcome["answered"]
 
+    def has_gap(self, check: str) -> bool:
+        return any(gap["check"] == check for gap in listed(self.outcome, "gaps"))
+
 
 class Evidence:
     def __init__(
@@ -56,6 +65,9 @@ class Evidence:
         """Each report has been given the key ordered: the controller's time at the second visit."""
         self.members, self.reports = members, reports
         self.addresses = {(n, key): s["address"] for n, m in members.items() for key, s in stacks(m).items()}
+        self.tunnel_addresses = {
+            (n, key): s["tunnel_address"] for n, m in members.items() for key, s in stacks(m).items()
+        }
         self._notes: dict[tuple[str, str, int, int], list[tuple[set[str], Data]]] = defaultdict(list)
         self._heard: dict[tuple[str, str, str], set[int]] = {}
         for host, report in reports.items():
@@ -109,9 +121,13 @@ class Evidence:
                 continue
             if self._awaits_joining(trial, service):
                 gap = {**_NOT_JOINED, "what": f"the {service['tunnel']} tunnel to the running nodes"}
-                trial.outcome["gaps"] = [*listed(trial.outcome, "gaps"), {**gap, "stack": trial.stack}]
+                gap["check"] = f"tunnel/{service['tunnel']}"
+            elif service["from"] == "clients" and trial.outcome["answered"]:
+                gap = {**_NOT_NEEDED, "what": service["flow"], "check": service["check"], "host": trial.pair[1]}
+            else:
+                yield Loss(service, self._locate(trial, service, failure["symptom"]))
                 continue
-            yield Loss(service, self._locate(trial, service, failure["error"]))
+            trial.outcome["gaps"] = [*listed(trial.outcome, "gaps"), {**gap, "stack": trial.stack}]
 
     def _awaits_joining(self, trial: Trial, service: Data) -> bool:
         """Say whether the plugin itself refused a tunnel's packet, from a node that is not in its cluster yet."""
@@ -124,7 +140,7 @@ class Evidence:
         if kind := service["tunnel"]:
             passed_inside = kind in trial.target["tunnels"] and kind not in trial.outcome.get("broken", {})
             was_heard = self.heard(trial.pair, trial.stack, f"{service['protocol']} {service['port']}")
-            return was_heard or (passed_inside and not trial.outcome.get("gaps"))
+            return was_heard or (passed_inside and not trial.has_gap(f"tunnel/{kind}"))
         if not service["forwarded"]:
             return False
         notes = self._seen(trial, service, "arrived")
@@ -133,30 +149,31 @@ class Evidence:
     def _seen(self, trial: Trial, service: Data, step: str) -> list[Data]:
         host, other = trial.pair if step in ("sent", "returned") else trial.pair[::-1]
         notes = self._notes.get((host, step, service["protocol"], service["port"]), ())
-        return [note for peers, note in notes if self.addresses[other, trial.stack] in peers]
+        address = (self.tunnel_addresses if service["tunnel"] else self.addresses)[other, trial.stack]
+        return [note for peers, note in notes if address in peers]
 
-    def _locate(self, trial: Trial, service: Data, error: str) -> Place:
+    def _locate(self, trial: Trial, service: Data, symptom: str) -> Place:
         steps = {"sent": SENDER, "arrived": RECEIVER, "answered": RECEIVER, "returned": SENDER}
         seen = {step: self._seen(trial, service, step) for step in steps}
         for step, where in steps.items():
             for note in seen[step]:
                 if note.get("rule"):
-                    return Place(where, note["rule"], note["command"])
-        if trial.outcome.get("unresolved") or error == _STRANGER:
-            return Place(NETWORK, sign=error if error == _STRANGER else "ARP or neighbour discovery gets no answer")
+                    return Place(where, note["rule"], note["command"], chain=note["chain"], managed="managed" in note)
+        if trial.outcome.get("unresolved") or symptom == "stranger":
+            return Place(NETWORK, sign=_SIGNS.get(symptom, "ARP or neighbour discovery gets no answer"))
         if not all(self.reports[host]["testimony"]["watched"] for host in trial.pair):
             return Place(UNKNOWN)
         if not seen["sent"]:
             # The kernel gives this error when it has waited for ARP in vain.
-            if error == "no route to host":
+            if symptom == "host_unreachable":
                 return Place(NETWORK)
-            return Place(SENDER, sign="no route leads to the peer" if error in _NO_ROUTE else "they never leave")
+            return Place(SENDER, sign="no route leads to the peer" if symptom == "no_route" else "they never leave")
         if not seen["arrived"]:
             return Place(NETWORK)
-        if not seen["answered"] or error == "connection refused":
+        if not seen["answered"] or symptom == "refused":
             return Place(RECEIVER, sign="they arrive, but are not let in or not answered")
         if not seen["returned"]:
             return Place(WAY_BACK)
-        if error.startswith("the connection opens"):
-            return Place(NETWORK, sign=error)
+        if symptom == "mute":
+            return Place(NETWORK, sign=_SIGNS[symptom])
         return Place(SENDER, sign="the answers arrive, but are not let in")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -61,7 +60,7 @@ def _on_hosts(evidence: Evidence) -> Iterator[Finding]:
                 clauses.append(f"{what} {word} {who}{evidence.over(trial.stack for trial, _ in mine)}")
         code = "peer_unreachable" if all(trial.unreachable for trial, _ in losses) else "flow_blocked"
         # The same rule has another handle or position on each host.
-        signs = re.sub("[0-9]+", "", " ".join(sorted({loss.place.rule + loss.place.sign for _, loss in losses})))
+        signs = " ".join(sorted({loss.place.chain + loss.place.sign for _, loss in losses}))
         alike[code, ", and ".join(clauses), signs].append(host)
 
     for (code, what, _), hosts in alike.items():
@@ -79,7 +78,7 @@ def _on_host(code: str, what: str, hosts: list[str], losses: list[Loss], evidenc
         return finding(code, hosts, message, fix)
     message = f"The firewall of {names(hosts)} stops {what}. On {hosts[0]} that is {sentence(list(rules)[:3])}."
     fix = "Allow this traffic for the nodes only. "
-    if any(re.search(r"firewalld|\bufw", rule) for rule in rules):
+    if any(loss.place.managed for loss in losses):
         fix += "Preparing the hosts with manage_firewall: true does that. "
     fix += f"To see the rule, run on {hosts[0]}: {next(iter(rules.values()))}"
     return finding(code, hosts, message, fix)
@@ -136,9 +135,21 @@ def _in_network(evidence: Evidence) -> Iterator[Finding]:
             "flow_blocked",
             scope.hosts,
             f"Blocked {scope.words}{evidence.over(stack for stack, _ in lost)}: {_flows(services, evidence)}. "
-            f"{_PLACES[where]}{_signs(loss.place.sign for _, loss in lost)}",
+            f"{_PLACES[where]}{_signs(loss.place.sign for _, loss in lost)}"
+            + (_tunnel_addresses(scope.hosts, evidence) if any(service["tunnel"] for service in services) else ""),
             _NETWORK_FIXES[where].format(_flows(services, evidence, reasons=False)),
         )
+
+
+def _tunnel_addresses(hosts: Iterable[str], evidence: Evidence) -> str:
+    """Name the tunnels that are not at their node addresses, since nobody would look for the fault there."""
+    named = set(hosts)
+    apart = [
+        f"{address} on {host}"
+        for (host, stack), address in evidence.tunnel_addresses.items()
+        if host in named and address != evidence.addresses[host, stack]
+    ]
+    return f" The tunnel takes {sentence(apart[:3])}, which is not the node address." if apart else ""
 
 
 def _flows(services: Iterable[Data], evidence: Evidence, *, reasons: bool = True) -> str:

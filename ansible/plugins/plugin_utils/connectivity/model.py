@@ -1,4 +1,4 @@
-"""The values that the steps of the connectivity test share. probe/peer in the module defines what hosts send."""
+"""The values that the steps of the connectivity test share. schemas/responder.json says what hosts send."""
 
 from __future__ import annotations
 
@@ -10,18 +10,19 @@ Pair = tuple[str, str]
 # A JSON object from a responder, or for one.
 Data = dict[str, Any]
 
-# The generated page of findings explains these, and a test compares the two.
-SEVERITIES = {
-    "unreachable": "error",
-    "not_examined": "error",
-    "duplicate_identity": "error",
-    "peer_unreachable": "error",
-    "flow_blocked": "error",
-    "tunnel_broken": "error",
-    "mtu_black_hole": "error",
-    "mtu_mismatch": "warning",
-    "not_tested": "info",
-}
+# The order of findings that are equally severe: causes come before what they may explain.
+CODES = (
+    "unreachable",
+    "not_examined",
+    "duplicate_identity",
+    "peer_unreachable",
+    "component_down",
+    "flow_blocked",
+    "tunnel_broken",
+    "mtu_black_hole",
+    "mtu_mismatch",
+    "not_tested",
+)
 
 
 class Member(TypedDict):
@@ -34,15 +35,16 @@ class Member(TypedDict):
 
 
 class Finding(TypedDict):
+    """A finding that is yet to be judged. The module gives it its severity."""
+
     code: str
-    severity: str
     message: str
     fix: str
     hosts: list[str]
 
 
 def finding(code: str, hosts: Iterable[str], message: str, fix: str) -> Finding:
-    return {"code": code, "severity": SEVERITIES[code], "message": message, "fix": fix, "hosts": sorted(set(hosts))}
+    return {"code": code, "message": message, "fix": fix, "hosts": sorted(set(hosts))}
 
 
 def listed(data: Data, key: str) -> list[Any]:

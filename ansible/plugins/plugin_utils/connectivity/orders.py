@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Mapping
+from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 
 from . import identity, selection
@@ -36,9 +37,7 @@ def plan(members: Mapping[str, Member]) -> Plan:
                     services = lists.setdefault(texts[receiver, key], len(lists))
                     target = _target(ours, theirs, both_ways=(receiver, sender) in pairs)
                     targets.append({**target, "number": members[receiver]["number"], "services": services})
-        # A host that runs only etcd has no tunnel, and need not reach the others'.
-        kinds = {"", *(tunnel["kind"] for tunnel in listed(member["host"], "tunnels"))}
-        wanted = [[service for service in json.loads(text) if service["tunnel"] in kinds] for text in lists]
+        wanted = [[service for service in json.loads(text) if _is_for(member, service)] for text in lists]
         orders[sender] = {"services": wanted, "targets": targets, "callers": callers[sender]}
 
     findings = [*identity.duplicates(members), *identity.without_address(members)]
@@ -54,11 +53,22 @@ def plan(members: Mapping[str, Member]) -> Plan:
     return Plan(orders, findings)
 
 
+def _is_for(sender: Member, service: Data) -> bool:
+    """Say whether a host is to probe a service. One that runs only etcd has no tunnel, and a worker needs no etcd."""
+    if service["tunnel"]:
+        return any(tunnel["kind"] == service["tunnel"] for tunnel in listed(sender["host"], "tunnels"))
+    if networks := listed(service, "senders"):
+        own = [ip_address(stack["address"]) for stack in stacks(sender).values()]
+        return any(address in ip_network(network, strict=False) for network in networks for address in own)
+    return service["from"] != "servers" or sender["is_server"]
+
+
 def _target(ours: Data, theirs: Data, *, both_ways: bool) -> Data:
     # A tunnel needs its port open in both directions, so it can be judged only where both are probed.
     tunnels = [kind for kind in listed(ours, "tunnels") if both_ways and kind in listed(theirs, "tunnels")]
     pods = ours["sees_pods"] and theirs["sees_pods"]
-    return {"address": theirs["address"], "mtu": theirs["nic"]["mtu"], "tunnels": tunnels, "pods": pods}
+    addresses = {key: theirs[key] for key in ("address", "tunnel_address")}
+    return {**addresses, "mtu": theirs["nic"]["mtu"], "tunnels": tunnels, "pods": pods}
 
 
 def _subnet(offer: Mapping[str, Data]) -> str:

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from ..names import group, names
 from . import scopes
 from .evidence import Evidence, Trial
-from .model import Finding, Pair, finding, listed, stacks
+from .model import Finding, Pair, finding, stacks
 
 # Pod addresses without a tunnel are judged as one more kind of tunnel.
-_ROUTED = "pods"
+ROUTED = "pods"
 _SEGMENTATION = {"ipip": ("tx-ipxip4-segmentation",)}
 _UDP_SEGMENTATION = ("tx-udp_tnl-segmentation", "tx-udp_tnl-csum-segmentation")
 
@@ -25,7 +25,7 @@ def verdicts(evidence: Evidence) -> Verdicts:
     judged: Verdicts = defaultdict(dict)
     for (pair, stack), trial in trials.items():
         if trial.outcome.get("sent_pods"):
-            judged[_ROUTED, stack][pair] = [] if evidence.heard(pair, stack, _ROUTED) else [_ROUTED]
+            judged[ROUTED, stack][pair] = [] if evidence.heard(pair, stack, ROUTED) else [ROUTED]
         for kind in trial.target["tunnels"]:
             if all(_had_a_chance(trials.get((way, stack)), kind, evidence) for way in (pair, pair[::-1])):
                 judged[kind, stack][pair] = trial.outcome.get("broken", {}).get(kind, [])
@@ -38,7 +38,7 @@ def _had_a_chance(trial: Trial | None, kind: str, evidence: Evidence) -> bool:
         trial is not None
         and trial.outcome["answered"]
         and not any(loss.service["tunnel"] == kind for loss in trial.losses)
-        and not any(kind in gap["what"] for gap in listed(trial.outcome, "gaps"))
+        and not trial.has_gap(f"tunnel/{kind}")
         and not evidence.heard(trial.pair, trial.stack, f"unmet {kind}")
     )
 
@@ -50,7 +50,7 @@ def findings(judged: Verdicts, evidence: Evidence) -> Iterator[Finding]:
             causes[kind, scope][stack] = {symptom for pair in pairs for symptom in results[pair]}
     for (kind, scope), symptoms in causes.items():
         where = scope.words + evidence.over(symptoms)
-        if kind == _ROUTED:
+        if kind == ROUTED:
             message = f"The network drops packets with pod addresses {where}, and the plugin uses no tunnel there."
             fix = (
                 "Turn off the source and destination check, or port security, for the nodes' NICs, and allow the pod "

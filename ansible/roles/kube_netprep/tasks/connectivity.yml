@@ -14,10 +14,19 @@
   kube_netprep_connectivity:
     step: plan
   run_once: true
+  register: kube_netprep_plan
 
 - name: Set the responder probing
   kube_netprep_connectivity:
     step: probe
+
+- name: Probe from the host that will judge  # noqa: run-once[task]
+  kube_netprep_connectivity:
+    step: gather
+    judge: "{{ kube_netprep_plan.judge }}"
+  delegate_to: "{{ kube_netprep_plan.judge }}"
+  run_once: true
+  register: kube_netprep_gathered
 
 - name: Collect what the responder saw, and stop it
   kube_netprep_connectivity:
@@ -31,6 +40,8 @@
         step: report
         json_file: "{{ kube_netprep_connectivity_json }}"
         markdown_file: "{{ kube_netprep_connectivity_markdown }}"
+        judge: "{{ kube_netprep_gathered.judge }}"
+      delegate_to: "{{ kube_netprep_gathered.judge }}"
       register: kube_netprep_connectivity_report
 
     - name: Publish the connectivity report

@@ -35,7 +35,7 @@ func Of(run Run, withDiff bool) Result {
 	p := run.Last
 	outcome := describe(p)
 	outcome.Findings = slices.Concat(p.Findings, finding.Judge(run.Findings, p.Options.IgnoreFindings), run.Lasting)
-	outcome.Checks, outcome.Untested = p.Checks, untested(p.Checks)
+	outcome.Checks, outcome.Untested = p.Checks, Untested(p.Checks)
 	outcome.Verified = run.Verified
 	outcome.Ready = !finding.Block(outcome.Findings) && !p.Options.Resets() && len(p.Steps) == 0
 	outcome.RebootRequired = slices.ContainsFunc(outcome.Findings, func(f node.Finding) bool { return f.Blocks && f.EndsWithReboot })
@@ -112,8 +112,8 @@ func message(run Run, outcome *Outcome) string {
 	return strings.TrimSpace(strings.Join(append(lines, outcome.Untested), "\n"))
 }
 
-// untested says in a few words what the checks left out. It is empty when they left out nothing.
-func untested(checks []node.Check) string {
+// Untested says in a few words what the checks left out. It is empty when they left out nothing.
+func Untested(checks []node.Check) string {
 	var topics, sentences []string
 	for _, check := range checks {
 		switch {

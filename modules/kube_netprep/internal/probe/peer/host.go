@@ -18,7 +18,7 @@ var tunnelOffloads = []string{
 
 // describe says who the host is. The responder adds what it can offer.
 func describe(in Input) (Host, error) {
-	host := Host{Tunnels: in.Tunnels, Gaps: in.Gaps, InUse: in.InUse, Pods: in.Pods}
+	host := Host{Tunnels: in.Tunnels, Gaps: in.Gaps, InUse: in.InUse, Waived: in.Waived, Pods: in.Pods}
 	host.Hostname, _ = os.Hostname() // A name that cannot be read is not compared.
 	if !in.InContainer {
 		uuid, _ := os.ReadFile("/sys/class/dmi/id/product_uuid") // Many boards and some VMs have none.
@@ -34,12 +34,25 @@ func describe(in Input) (Host, error) {
 		case err != nil:
 			return host, fmt.Errorf("cannot read the interface of %s: %w", address, err)
 		case found:
-			host.Stacks = append(host.Stacks, stack)
+			host.Stacks = append(host.Stacks, withTunnel(stack, in.TunnelAddresses, assigned))
 		default:
 			host.Strangers = append(host.Strangers, address)
 		}
 	}
 	return host, nil
+}
+
+// withTunnel moves the stack's pod traffic to the tunnel's address, if the host has that.
+func withTunnel(stack Stack, tunnelAddresses []netip.Addr, assigned []netlink.Addr) Stack {
+	for _, address := range tunnelAddresses {
+		if address.Is4() != stack.Address.Is4() || address == stack.Address {
+			continue
+		}
+		if other, found, _ := findStack(address, assigned); found {
+			stack.TunnelAddress, stack.NIC = address, other.NIC
+		}
+	}
+	return stack
 }
 
 // listAddresses asks again when pods that come and go interrupt the listing.
@@ -62,7 +75,7 @@ func findStack(address netip.Addr, assigned []netlink.Addr) (stack Stack, found 
 			return stack, false, err
 		}
 		bits, _ := candidate.Mask.Size()
-		stack, found = Stack{Address: address, Subnet: netip.PrefixFrom(address, bits).Masked(), NIC: readNIC(carrier(link, address))}, true
+		stack, found = Stack{Address: address, TunnelAddress: address, Subnet: netip.PrefixFrom(address, bits).Masked(), NIC: readNIC(carrier(link, address))}, true
 		// kube-ipvs0 can hold a copy of the node address, so a real interface is worth looking further for.
 		if carriesPackets(link) {
 			break

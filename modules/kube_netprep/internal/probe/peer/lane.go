@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/probe/dial"
 	"kube_netprep/modules/kube_netprep/internal/probe/peer/wire"
 )
 
@@ -25,8 +26,8 @@ type lane struct {
 
 // openRawLane uses a raw socket, which gets a copy of each packet that the firewall has let in. So it binds no port,
 // and hears the ports that a running plugin holds.
-func (s *stack) openRawLane(protocol uint8) (*lane, error) {
-	conn, err := net.ListenIP(s.network("ip")+":"+strconv.Itoa(int(protocol)), &net.IPAddr{IP: s.Address.AsSlice()})
+func (s *stack) openRawLane(address netip.Addr, protocol uint8) (*lane, error) {
+	conn, err := net.ListenIP(s.network("ip")+":"+strconv.Itoa(int(protocol)), &net.IPAddr{IP: address.AsSlice()})
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +36,7 @@ func (s *stack) openRawLane(protocol uint8) (*lane, error) {
 		return nil, err
 	}
 	l := &lane{send: func(to netip.AddrPort, fromPort uint16, payload []byte) error {
-		packet := datagram(netip.AddrPortFrom(s.Address, fromPort), to, payload)
+		packet := datagram(netip.AddrPortFrom(address, fromPort), to, payload)
 		if protocol == s.icmp() {
 			packet = echoRequest(to.Addr(), fromPort, payload)
 		}
@@ -124,7 +125,7 @@ func (r *responder) receive(m wire.Message) bool {
 
 // openUDPLane uses an ordinary socket, as a pod would.
 func (s *stack) openUDPLane(at netip.AddrPort) (*lane, error) {
-	conn, err := net.ListenUDP(s.network("udp"), net.UDPAddrFromAddrPort(at))
+	conn, err := dial.End{At: at}.ListenUDP()
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"context"
 	"net"
 	"net/netip"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/probe/dial"
 	"kube_netprep/modules/kube_netprep/internal/probe/peer/wire"
 )
 
@@ -21,14 +23,14 @@ const (
 // measureMTU finds the largest packet that reaches the target whole, up to what both interfaces claim.
 func (p *probe) measureMTU() {
 	if p.carrier == nil {
-		p.outcome.Gaps = append(p.outcome.Gaps, p.gap("the path MTU", "neither a ping nor a UDP port gets an answer", "Allow ping between the nodes."))
+		p.outcome.Gaps = append(p.outcome.Gaps, p.gap(mtuCheck, "the path MTU", "neither a ping nor a UDP port gets an answer", "Allow ping between the nodes."))
 		return
 	}
 	claimed := min(p.NIC.MTU, p.target.MTU)
 	smallest := ipHeaderSize(p.Address) + headerSize + wire.Size
 	size, isSure := searchMTU(smallest, claimed, p.trySizes)
 	if !isSure {
-		p.outcome.Gaps = append(p.outcome.Gaps, p.gap("the path MTU", "too many packets of all sizes were lost", "Look for packet loss between these hosts."))
+		p.outcome.Gaps = append(p.outcome.Gaps, p.gap(mtuCheck, "the path MTU", "too many packets of all sizes were lost", "Look for packet loss between these hosts."))
 		return
 	}
 	p.outcome.PathMTU = size
@@ -92,8 +94,8 @@ func (p *probe) trySizes(sizes []int) int {
 // knownMTU is what the kernel believes of the path, from its routes and from the routers' ICMP errors.
 func (p *probe) knownMTU() int {
 	known := p.NIC.MTU
-	from, to := netip.AddrPortFrom(p.Address, 0), netip.AddrPortFrom(p.target.Address, p.plainPort)
-	conn, err := net.DialUDP(p.network("udp"), net.UDPAddrFromAddrPort(from), net.UDPAddrFromAddrPort(to))
+	from, to := netip.AddrPortFrom(p.TunnelAddress, 0), netip.AddrPortFrom(p.target.TunnelAddress, p.plainPort)
+	conn, err := dial.Test{Protocol: dial.UDP, From: dial.End{At: from}, To: dial.End{At: to}}.Connect(context.Background())
 	if err != nil {
 		return known
 	}
@@ -102,7 +104,7 @@ func (p *probe) knownMTU() int {
 	if p.Address.Is6() {
 		level, option = unix.IPPROTO_IPV6, unix.IPV6_MTU
 	}
-	_ = control(conn, func(fd int) error {
+	_ = control(conn.(*net.UDPConn), func(fd int) error {
 		mtu, err := unix.GetsockoptInt(fd, level, option)
 		if err == nil {
 			known = mtu

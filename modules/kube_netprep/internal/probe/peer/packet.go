@@ -39,13 +39,13 @@ func echoRequest(to netip.Addr, id uint16, payload []byte) []byte {
 }
 
 // lastHop puts an IP header before a UDP datagram, with a time to live that keeps the receiver from forwarding it.
-// The kernel fills in the checksum of an IPv4 header.
 func lastHop(from, to netip.Addr, udp []byte) []byte {
-	header := words16(0x4500, uint16(ipHeaderSize(to)+len(udp)), 0, 0, 1<<8|unix.IPPROTO_UDP, 0)
 	if to.Is6() {
-		header = words16(0x6000, 0, uint16(len(udp)), unix.IPPROTO_UDP<<8|1)
+		return slices.Concat(words16(0x6000, 0, uint16(len(udp)), unix.IPPROTO_UDP<<8|1), from.AsSlice(), to.AsSlice(), udp)
 	}
-	return slices.Concat(header, from.AsSlice(), to.AsSlice(), udp)
+	header := slices.Concat(words16(0x4500, uint16(ipHeaderSize(to)+len(udp)), 0, 0, 1<<8|unix.IPPROTO_UDP, 0), from.AsSlice(), to.AsSlice())
+	binary.BigEndian.PutUint16(header[10:], checksum(header))
+	return append(header, udp...)
 }
 
 func words16(words ...uint16) (b []byte) {

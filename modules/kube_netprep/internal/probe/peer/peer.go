@@ -2,7 +2,7 @@
 //
 // The controller visits each host three times. The first visit starts a responder, the second sets it probing its
 // peers, and the third collects what it saw and stops it. A responder judges nothing: the controller finds the causes
-// by setting the reports of all hosts side by side.
+// by setting the reports of all hosts side by side. schemas/responder.json describes what it is sent.
 package peer
 
 import (
@@ -16,8 +16,13 @@ import (
 type Input struct {
 	// Addresses has one node address for each IP stack.
 	Addresses []netip.Addr
-	Flows     []node.Flow
-	Tunnels   []node.Tunnel
+	// TunnelAddresses are those by which pod traffic leaves the host, in the IP stacks where that is known.
+	TunnelAddresses []netip.Addr
+	// EtcdClients are those who must reach etcd. Without any, the control plane and etcd's own hosts must.
+	EtcdClients []netip.Prefix
+	Waived      []node.Code
+	Flows       []node.Flow
+	Tunnels     []node.Tunnel
 	// RoutedPods are the pod subnets, when the plugin sends their addresses over the network without a tunnel.
 	RoutedPods []netip.Prefix
 	// CrossSubnet says that it does so only within a subnet, and uses its tunnel to cross a router.
@@ -44,9 +49,11 @@ type Pods struct {
 
 // Gap is something that cannot be tested.
 type Gap struct {
-	What string `json:"what"`
-	Why  string `json:"why"`
-	Fix  string `json:"fix"`
+	// Check is the name of the check that it leaves untested.
+	Check string `json:"check"`
+	What  string `json:"what"`
+	Why   string `json:"why"`
+	Fix   string `json:"fix"`
 	// Stack is "IPv4" or "IPv6" when the gap is at one node address.
 	Stack string `json:"stack,omitempty"`
 }
@@ -61,6 +68,9 @@ type Host struct {
 	Tunnels   []node.Tunnel `json:"tunnels"`
 	Gaps      []Gap         `json:"gaps"`
 	InUse     bool          `json:"in_use"`
+	// KubeletDown says that the node is in use, and that nothing answers on kubelet's port.
+	KubeletDown bool        `json:"kubelet_down"`
+	Waived      []node.Code `json:"waived"`
 	Pods
 	// Process is the responder's ID and start time, by which the later visits find its program.
 	Process [2]uint64 `json:"process"`
@@ -70,7 +80,9 @@ type Host struct {
 type Stack struct {
 	Address netip.Addr   `json:"address"`
 	Subnet  netip.Prefix `json:"subnet"`
-	NIC     NIC          `json:"nic"`
+	// TunnelAddress carries pod traffic, and NIC is its interface. It is usually the node address.
+	TunnelAddress netip.Addr `json:"tunnel_address"`
+	NIC           NIC        `json:"nic"`
 	// Services can be probed, and Ends names the kinds of tunnel that have a test interface.
 	Services []Service `json:"services"`
 	Ends     []string  `json:"tunnels"`
@@ -78,7 +90,7 @@ type Stack struct {
 	SeesPods bool `json:"sees_pods"`
 }
 
-// NIC is the interface that carries a node address.
+// NIC is the interface that carries an address.
 type NIC struct {
 	Name   string `json:"name"`
 	MAC    string `json:"mac"`
@@ -92,9 +104,13 @@ type NIC struct {
 type Service struct {
 	// Flow is such as "2379-2380/tcp".
 	Flow     string   `json:"flow"`
+	Check    string   `json:"check"`
 	NeededBy []string `json:"needed_by"`
-	Protocol uint8    `json:"protocol"`
-	Port     uint16   `json:"port"`
+	// From says who must reach it. Where that is not every node, Senders may give their addresses.
+	From     Need           `json:"from"`
+	Senders  []netip.Prefix `json:"senders,omitempty"`
+	Protocol uint8          `json:"protocol"`
+	Port     uint16         `json:"port"`
 	// Foreign says that another program listens, so that only the handshake is tested.
 	Foreign bool `json:"foreign"`
 	// Tunnel is the kind of tunnel that uses the flow. Such a flow has no answers, only packets in both directions.
@@ -102,6 +118,16 @@ type Service struct {
 	// Forwarded says that the flow need only reach the host, since its input rules never see the real traffic.
 	Forwarded bool `json:"forwarded"`
 }
+
+// Need is who must be able to reach a service.
+type Need string
+
+// The nodes stand in for the clients, but a network may keep them apart. The servers are the control plane and etcd's hosts.
+const (
+	ofNodes   Need = "nodes"
+	ofServers Need = "servers"
+	ofClients Need = "clients"
+)
 
 // Order is what the second visit brings.
 type Order struct {
@@ -114,9 +140,10 @@ type Order struct {
 
 // Target is a peer at one of its node addresses.
 type Target struct {
-	Number  uint16     `json:"number"`
-	Address netip.Addr `json:"address"`
-	MTU     int        `json:"mtu"`
+	Number        uint16     `json:"number"`
+	Address       netip.Addr `json:"address"`
+	TunnelAddress netip.Addr `json:"tunnel_address"`
+	MTU           int        `json:"mtu"`
 	// Services is an index into those of the Order.
 	Services int      `json:"services"`
 	Tunnels  []string `json:"tunnels"`
@@ -159,8 +186,8 @@ type Outcome struct {
 // Failure is a probe that got no answer.
 type Failure struct {
 	// Service is an index into the target's services.
-	Service int    `json:"service"`
-	Error   string `json:"error"`
+	Service int          `json:"service"`
+	Symptom node.Symptom `json:"symptom"`
 }
 
 // Heard is what came from some hosts to one node address.

@@ -2,12 +2,17 @@ package peer
 
 import (
 	"cmp"
-	"net"
+	"context"
+	"encoding/binary"
 	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"kube_netprep/modules/kube_netprep/internal/probe/dial"
 	"kube_netprep/modules/kube_netprep/internal/probe/peer/wire"
 )
 
@@ -20,8 +25,8 @@ func (p *probe) meet() (ends []*tunnelEnd) {
 		if end == nil {
 			continue
 		}
-		if err := end.Meet(p.target.Number, p.target.Address); err != nil {
-			p.outcome.Gaps = append(p.outcome.Gaps, p.gap("the inside of the "+kind+" tunnel", reason(err), "Mend that, and test again."))
+		if err := end.Meet(p.target.Number, p.target.TunnelAddress); err != nil {
+			p.outcome.Gaps = append(p.outcome.Gaps, p.gap(tunnelCheck(kind), "the inside of the "+kind+" tunnel", reason(err), "Mend that, and test again."))
 			continue
 		}
 		ends = append(ends, end)
@@ -53,15 +58,15 @@ func (p *probe) probeTunnel(end *tunnelEnd) {
 func (p *probe) transfer(end *tunnelEnd, to netip.AddrPort) (failed []string) {
 	const tcpHeaderSize = 20
 	size := cmp.Or(p.outcome.PathMTU, min(p.NIC.MTU, p.target.MTU))
-	var conn net.Conn
-	err := end.Do(func() (err error) {
-		conn, err = p.dial(netip.AddrPortFrom(end.Address(p.number), 0), to, p.timeout, size-end.Overhead()-ipHeaderSize(to.Addr())-tcpHeaderSize)
-		return err
-	})
+	test := dial.Test{Protocol: dial.TCP, To: dial.End{At: to}, SegmentSize: size - end.Overhead() - ipHeaderSize(to.Addr()) - tcpHeaderSize}
+	test.From = dial.End{Space: end.Space(), At: netip.AddrPortFrom(end.Address(p.number), 0)}
+	ctx, cancel := context.WithTimeout(context.Background(), p.timeout)
+	defer cancel()
+	conn, err := test.Connect(ctx)
 	if err != nil {
 		return []string{"tcp"}
 	}
-	defer hangUp(conn)
+	defer func() { _ = conn.Close() }()
 	switch {
 	case p.exchange(conn, p.target.Number, 0) != nil:
 		return []string{"tcp"}
@@ -81,34 +86,60 @@ func (s *stack) podSubnet() (netip.Prefix, bool) {
 }
 
 // sendPodAddresses hands the target a packet from one pod address to another, as the plugin's routes would.
-// It needs no route and gets no answer: the target's witness sees it arrive.
+// It needs no route and gets no answer: the target's witness sees it arrive. It goes straight to the interface, since a
+// running plugin would masquerade a pod address that is not this node's.
 func (p *probe) sendPodAddresses() {
 	subnet, _ := p.podSubnet()
-	cannot := func(why, fix string) { p.outcome.Gaps = append(p.outcome.Gaps, p.gap(podsTest, why, fix)) }
-	if hop, err := nextHop(p.target.Address); err != nil || hop != p.target.Address {
+	cannot := func(why, fix string) { p.outcome.Gaps = append(p.outcome.Gaps, p.gap(podsCheck, podsTest, why, fix)) }
+	if hop, err := nextHop(p.target.TunnelAddress); err != nil || hop != p.target.TunnelAddress {
 		if !p.CrossSubnet {
 			cannot("a router lies between the hosts, and it has no routes to pods yet", "See that the routers learn the pod routes, or use a tunnel.")
 		}
 		return
 	}
-	// This protocol number stands for packets that bring their own IP header.
-	conn, err := net.ListenIP(p.network("ip")+":255", nil)
+	neighbour, err := linkAddress(p.target.TunnelAddress)
 	if err != nil {
-		cannot("no raw socket can be opened: "+reason(err), "Mend that, and test again.")
+		cannot("the peer's MAC address is not known: "+reason(err), "Test again.")
 		return
 	}
-	defer func() { _ = conn.Close() }()
+	socket, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		cannot("no packet socket can be opened: "+reason(err), "Mend that, and test again.")
+		return
+	}
+	defer func() { _ = unix.Close(socket) }()
 	from, to := subnet.Addr().Next(), subnet.Addr().Next().Next()
 	message := p.secret.Seal(wire.Message{Kind: wire.Ask, From: p.number, To: p.target.Number})
 	packet := lastHop(from, to, datagram(netip.AddrPortFrom(from, p.witnessPort), netip.AddrPortFrom(to, p.plainPort), message))
 	for range confirmations {
-		if _, err := conn.WriteToIP(packet, &net.IPAddr{IP: p.target.Address.AsSlice()}); err != nil {
-			cannot("the host does not let such a packet out: "+reason(err), "Allow the pod subnets in the firewall's output rules.")
+		if err := unix.Sendto(socket, packet, 0, neighbour); err != nil {
+			cannot("the host does not let such a packet out: "+reason(err), "Look for a tc or XDP program on the interface.")
 			return
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
 	p.outcome.SentPods = true
+}
+
+// linkAddress is the interface and the MAC address of a neighbour that has just answered. A tunnel's has no MAC address.
+func linkAddress(address netip.Addr) (*unix.SockaddrLinklayer, error) {
+	routes, err := netlink.RouteGet(address.AsSlice())
+	if err != nil || len(routes) == 0 {
+		return nil, cmp.Or(err, error(unix.ENETUNREACH))
+	}
+	etherType := uint16(unix.ETH_P_IPV6)
+	if address.Is4() {
+		etherType = unix.ETH_P_IP
+	}
+	to := &unix.SockaddrLinklayer{Ifindex: routes[0].LinkIndex, Protocol: binary.NativeEndian.Uint16(words16(etherType))}
+	neighbours, err := netlink.NeighList(to.Ifindex, unix.AF_UNSPEC)
+	for _, n := range neighbours {
+		if n.IP.Equal(address.AsSlice()) {
+			to.Halen = uint8(copy(to.Addr[:], n.HardwareAddr))
+			return to, nil
+		}
+	}
+	return to, err
 }
 
 // hearPods notes a packet of sendPodAddresses, unless its source was translated on the way.

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"cmp"
+	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -10,6 +11,9 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/lists"
+	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/probe/dial"
 	"kube_netprep/modules/kube_netprep/internal/probe/peer/wire"
 )
 
@@ -129,15 +133,15 @@ func (p *probe) probeFlows() {
 	errs := make([]error, len(p.services))
 	asked := make([]*question, len(p.services))
 	for i, service := range p.services {
-		if l := p.lanes[service.Protocol]; l != nil {
-			asked[i] = &question{lane: l, to: netip.AddrPortFrom(p.target.Address, service.Port), kind: wire.Ask}
+		if l := p.lanes[p.keyOf(service)]; l != nil {
+			asked[i] = &question{lane: l, to: netip.AddrPortFrom(p.target.addressOf(service), service.Port), kind: wire.Ask}
 			if slices.Contains(p.target.Tunnels, service.Tunnel) {
 				asked[i].kind = wire.Meet
 			}
 		}
 	}
 	datagrams := slices.DeleteFunc(slices.Clone(asked), func(q *question) bool { return q == nil })
-	datagrams = append(datagrams, &question{lane: p.lanes[p.icmp()], to: netip.AddrPortFrom(p.target.Address, 0), kind: wire.Ask, optional: len(datagrams) > 0})
+	datagrams = append(datagrams, &question{lane: p.lanes[p.pingKey()], to: netip.AddrPortFrom(p.target.TunnelAddress, 0), kind: wire.Ask, optional: slices.ContainsFunc(datagrams, p.takesPodsWay)})
 	for i, service := range p.services {
 		if service.Protocol == unix.IPPROTO_TCP {
 			p.dialing <- struct{}{}
@@ -150,17 +154,14 @@ func (p *probe) probeFlows() {
 	p.ask(p.target.Number, datagrams...)
 	connections.Wait()
 
-	if at := slices.IndexFunc(datagrams, func(q *question) bool { return q.answered }); at >= 0 {
-		p.carrier, p.outcome.Answered = datagrams[at], true
-	}
+	p.outcome.Answered = slices.ContainsFunc(datagrams, func(q *question) bool { return q.answered })
+	p.carrier, _ = lists.Find(datagrams, func(q *question) bool { return q.answered && p.takesPodsWay(q) })
 	for i, service := range p.services {
 		switch q := asked[i]; {
-		case q != nil && !q.answered && q.err == nil:
-			p.outcome.Failures = append(p.outcome.Failures, Failure{i, noAnswer})
 		case q != nil && !q.answered:
-			p.outcome.Failures = append(p.outcome.Failures, Failure{i, reason(q.err)})
+			p.outcome.Failures = append(p.outcome.Failures, Failure{i, cmp.Or(dial.SymptomOf(q.err), node.NoAnswer)})
 		case errs[i] != nil:
-			p.outcome.Failures = append(p.outcome.Failures, Failure{i, reason(errs[i])})
+			p.outcome.Failures = append(p.outcome.Failures, Failure{i, dial.SymptomOf(errs[i])})
 		case service.Protocol == unix.IPPROTO_TCP:
 			p.outcome.Answered = true
 			if !service.Foreign {
@@ -168,6 +169,16 @@ func (p *probe) probeFlows() {
 			}
 		}
 	}
+}
+
+// takesPodsWay reports whether a question goes where pod traffic does, so that it can measure the MTU for that.
+func (p *probe) takesPodsWay(q *question) bool { return q.to.Addr() == p.target.TunnelAddress }
+
+func (t Target) addressOf(service Service) netip.Addr {
+	if service.Tunnel != "" {
+		return t.TunnelAddress
+	}
+	return t.Address
 }
 
 // sayBye lets the target stop without waiting. If it is lost, the target waits a little longer.
@@ -179,11 +190,19 @@ func (p *probe) sayBye() {
 	}
 	if p.listener == 0 {
 		// The way there may be open although no answer comes back.
-		_ = p.lanes[p.icmp()].send(netip.AddrPortFrom(p.target.Address, 0), p.plainPort, bye)
-	} else if conn, err := p.dial(netip.AddrPortFrom(p.Address, 0), netip.AddrPortFrom(p.target.Address, p.listener), p.timeout, 0); err == nil {
-		_, _ = conn.Write(bye)
-		_ = conn.Close()
+		_ = p.lanes[p.pingKey()].send(netip.AddrPortFrom(p.target.TunnelAddress, 0), p.plainPort, bye)
+		return
 	}
+	test := p.tcpTest(0, netip.AddrPortFrom(p.target.Address, p.listener))
+	test.Talk = func(conn net.Conn) error {
+		if _, err := conn.Write(bye); err != nil {
+			return err
+		}
+		// The target hangs up once it has read the message, which a reset from here could overtake.
+		_, err := conn.Read(make([]byte, 1))
+		return err
+	}
+	_ = test.TryFor(p.timeout)
 }
 
 // markUnresolved finds the silent targets whose packets never left because ARP or neighbour discovery got no answer.

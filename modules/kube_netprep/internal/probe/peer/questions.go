@@ -10,7 +10,6 @@ import (
 )
 
 const (
-	noAnswer = "no answer"
 	// A question is sent this many times within the timeout, and from the witness port after the plain rounds.
 	rounds, plainRounds = 8, 2
 )

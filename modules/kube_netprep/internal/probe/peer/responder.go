@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/probe/peer/wire"
 	"kube_netprep/modules/kube_netprep/internal/probe/peer/witness"
 )
@@ -40,6 +41,8 @@ type responder struct {
 	expected int
 	probing  sync.WaitGroup
 	outcomes []Outcome
+	// report is set once the responder has stopped answering.
+	report *Report
 }
 
 // Serve is the responder's process. It returns after the last visit, and exits by itself at its deadline.
@@ -106,7 +109,8 @@ func (r *responder) open(host *Host) error {
 			return err
 		}
 		host.Gaps = append(host.Gaps, s.gaps...)
-		config.Addresses = append(config.Addresses, s.Address)
+		config.Addresses = lists.Union(config.Addresses, s.Address, s.TunnelAddress)
+		host.KubeletDown = host.KubeletDown || s.kubeletDown
 		for _, service := range s.Services {
 			if service.Port == 0 && !slices.Contains(config.Protocols, service.Protocol) {
 				config.Protocols = append(config.Protocols, service.Protocol)
@@ -117,7 +121,7 @@ func (r *responder) open(host *Host) error {
 	for _, s := range r.stacks {
 		if _, routed := s.podSubnet(); routed {
 			if s.SeesPods = r.witness.SeesInterfaces(); !s.SeesPods {
-				host.Gaps = append(host.Gaps, s.gap(podsTest, "the host allows no packet socket", "Load the module af_packet."))
+				host.Gaps = append(host.Gaps, s.gap(podsCheck, podsTest, "the host allows no packet socket", "Load the module af_packet."))
 			}
 		}
 	}
@@ -154,24 +158,41 @@ func (r *responder) takeVisits(listener *net.UnixListener) error {
 func (r *responder) take(visit Visit) (result Result, isLast bool) {
 	switch visit.Step {
 	case "probe":
-		// Ansible repeats a command when the connection broke.
-		if r.ordered.IsZero() {
-			r.ordered, r.expected = time.Now(), visit.Order.Callers
-			r.probing.Go(func() { r.outcomes = r.probeAll(visit.Order) })
-		}
+		r.begin(visit.Order)
 		return Result{}, false
 	case "collect":
-		settled := time.Now().Add(seconds(visit.Settle))
+		return Result{Report: r.collect(visit.Settle)}, true
+	case "gather":
+		// The host that is to judge takes its second and third visit in one, and lends its program to the verdict.
+		r.begin(visit.Order)
+		return Result{Report: r.collect(visit.Settle)}, false
+	case "quit":
+		if r.report == nil {
+			r.close()
+		}
+		return Result{}, true
+	}
+	return Result{Failed: true, Msg: fmt.Sprintf("%q is no visit", visit.Step)}, false
+}
+
+// begin does nothing a second time, since Ansible repeats a command when the connection broke.
+func (r *responder) begin(order Order) {
+	if r.ordered.IsZero() {
+		r.ordered, r.expected = time.Now(), order.Callers
+		r.probing.Go(func() { r.outcomes = r.probeAll(order) })
+	}
+}
+
+func (r *responder) collect(settle float64) *Report {
+	if r.report == nil {
+		settled := time.Now().Add(seconds(settle))
 		r.probing.Wait()
 		r.callers.await(r.expected, settled, r.longestSilence())
 		stopped := time.Since(r.ordered).Seconds()
 		_, stalled := r.stalls.read()
-		return Result{Report: &Report{Outcomes: r.outcomes, Stopped: stopped, Stalled: stalled.Seconds(), Testimony: r.close(), Heard: r.callers.heard()}}, true
-	case "quit":
-		r.close()
-		return Result{}, true
+		r.report = &Report{Outcomes: r.outcomes, Stopped: stopped, Stalled: stalled.Seconds(), Testimony: r.close(), Heard: r.callers.heard()}
 	}
-	return Result{Failed: true, Msg: fmt.Sprintf("%q is no visit", visit.Step)}, false
+	return r.report
 }
 
 // longestSilence is how long a caller can go unheard while it still probes: a flow, the MTU and a tunnel time out in turn.

@@ -1,11 +1,13 @@
 package peer
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 	"net"
 	"net/netip"
 	"runtime"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -13,15 +15,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"kube_netprep/modules/kube_netprep/internal/host/fixture"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/probe/peer/wire"
+	"kube_netprep/modules/kube_netprep/internal/probe/peer/witness"
+	"kube_netprep/modules/kube_netprep/internal/spec"
 	"kube_netprep/molecule/lab"
 )
 
 const testSecret wire.Secret = "the secret of this run"
 
 // startResponder is host number 1, at the node's own address. It offers 10250/tcp, 7946/udp and the NodePorts.
-func startResponder(t *testing.T, inUse bool) Host {
+func startResponder(t *testing.T, inUse bool) (*responder, Host) {
 	nodePorts := node.Ports{{First: 30000, Last: 32767}}
 	in := Input{Addresses: []netip.Addr{netip.MustParseAddr(lab.NodeIPv4)}, InUse: inUse, NodePorts: nodePorts, Flows: []node.Flow{
 		{Protocol: node.TCP, Ports: node.Ports{{First: 10250, Last: 10250}}, From: node.FromNodes},
@@ -32,8 +37,8 @@ func startResponder(t *testing.T, inUse bool) Host {
 	require.NoError(t, err)
 	r := newResponder(launch{Visit: Visit{Secret: testSecret, Number: 1, Timeout: 20}, Input: in})
 	require.NoError(t, r.open(&host))
-	t.Cleanup(func() { r.close() })
-	return host
+	t.Cleanup(func() { r.take(Visit{Step: "quit"}) })
+	return r, host
 }
 
 // say returns what comes back for a message, within the limit.
@@ -95,7 +100,7 @@ func TestOnANodeInUseAResponderBindsNoPort(t *testing.T) {
 	if !lab.InNode(t) {
 		return
 	}
-	host := startResponder(t, true)
+	_, host := startResponder(t, true)
 	for _, port := range []string{":10250", ":30000", ":32767"} {
 		listener, err := net.Listen("tcp", port)
 		require.NoError(t, err)
@@ -110,9 +115,26 @@ func TestOnANodeInUseAResponderBindsNoPort(t *testing.T) {
 
 	var untested []string
 	for _, gap := range host.Gaps {
-		untested = append(untested, gap.What)
+		untested = append(untested, gap.Check)
 	}
-	assert.Equal(t, []string{"the inside of the vxlan tunnel", "the inside of the geneve tunnel", "10250/tcp", "30000-32767/tcp"}, untested)
+	assert.Equal(t, []string{"tunnel/vxlan", "tunnel/geneve", "flow/30000-32767-tcp"}, untested)
+	assert.True(t, host.KubeletDown)
+}
+
+func TestWhatAResponderSendsFitsItsSchema(t *testing.T) {
+	if !lab.InNode(t, lab.With("tools")) {
+		return
+	}
+	fixture.Sh(t, "iptables -A INPUT -p tcp --dport 10250 -j REJECT")
+	r, host := startResponder(t, false)
+	own := host.Stacks[0]
+	r.begin(Order{Services: [][]Service{own.Services}, Targets: []Target{{Number: 1, Address: own.Address, TunnelAddress: own.TunnelAddress, MTU: own.NIC.MTU}}})
+	report := r.collect(0)
+	require.Equal(t, []Failure{{0, node.Refused}}, report.Outcomes[0].Failures)
+	require.True(t, slices.ContainsFunc(report.Testimony.Notes, func(n witness.Note) bool { return n.Rule != "" }))
+	text, err := json.Marshal(Result{Host: &host, Report: report})
+	require.NoError(t, err)
+	assert.NoError(t, spec.Validate("responder.json", text))
 }
 
 func TestAResponderWaitsForItsCallers(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -13,7 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/probe/dial"
 	"kube_netprep/modules/kube_netprep/internal/probe/peer/tunnel"
 )
 
@@ -30,11 +31,17 @@ const (
 type stack struct {
 	*responder
 	*Stack
-	// lanes is by IP protocol, and ends by kind of tunnel.
-	lanes   map[uint8]*lane
-	ends    map[string]*tunnelEnd
-	closers []io.Closer
-	gaps    []Gap
+	lanes map[laneKey]*lane
+	// ends is by kind of tunnel.
+	ends        map[string]*tunnelEnd
+	closers     []io.Closer
+	gaps        []Gap
+	kubeletDown bool
+}
+
+type laneKey struct {
+	address  netip.Addr
+	protocol uint8
 }
 
 // tunnelEnd is a test interface with the lane inside it.
@@ -44,7 +51,7 @@ type tunnelEnd struct {
 }
 
 func (s *stack) open() error {
-	s.lanes, s.ends = map[uint8]*lane{}, map[string]*tunnelEnd{}
+	s.lanes, s.ends = map[laneKey]*lane{}, map[string]*tunnelEnd{}
 	for _, t := range s.Tunnels {
 		s.openTunnel(t)
 	}
@@ -52,21 +59,32 @@ func (s *stack) open() error {
 		s.offer(flow)
 	}
 	// Every host can probe UDP ports. The other protocols are tunnels, which only hosts that have them probe.
-	protocols := []uint8{s.icmp(), unix.IPPROTO_UDP}
+	keys := []laneKey{s.pingKey(), {s.Address, unix.IPPROTO_UDP}, {s.TunnelAddress, unix.IPPROTO_UDP}}
 	for _, service := range s.Services {
-		protocols = append(protocols, service.Protocol)
+		keys = append(keys, s.keyOf(service))
 	}
-	for _, protocol := range protocols {
-		if protocol != unix.IPPROTO_TCP && s.lanes[protocol] == nil {
-			l, err := s.openRawLane(protocol)
+	for _, key := range keys {
+		if key.protocol != unix.IPPROTO_TCP && s.lanes[key] == nil {
+			l, err := s.openRawLane(key.address, key.protocol)
 			if err != nil {
-				return fmt.Errorf("cannot open a raw socket at %s: %w", s.Address, err)
+				return fmt.Errorf("cannot open a raw socket at %s: %w", key.address, err)
 			}
-			s.lanes[protocol] = l
+			s.lanes[key] = l
 		}
 	}
 	return nil
 }
+
+// keyOf puts a tunnel's flow at the tunnel's address, and every other at the node address.
+func (s *stack) keyOf(service Service) laneKey {
+	if service.Tunnel != "" {
+		return laneKey{s.TunnelAddress, service.Protocol}
+	}
+	return laneKey{s.Address, service.Protocol}
+}
+
+// pingKey is at the tunnel's address, since a ping may have to measure the MTU for pod traffic.
+func (s *stack) pingKey() laneKey { return laneKey{s.TunnelAddress, s.icmp()} }
 
 func (s *stack) close() {
 	for _, closer := range s.closers {
@@ -94,37 +112,55 @@ func (s *stack) icmp() uint8 {
 	return unix.IPPROTO_ICMPV6
 }
 
-func (s *stack) cannotTest(what, why, fix string) {
-	s.gaps = append(s.gaps, s.gap(what, why, fix))
+func (s *stack) cannotTest(check, what, why, fix string) {
+	s.gaps = append(s.gaps, s.gap(check, what, why, fix))
 }
 
-func (s *stack) gap(what, why, fix string) Gap {
-	return Gap{What: what, Why: why, Fix: fix, Stack: s.either("IPv4", "IPv6")}
+func (s *stack) gap(check, what, why, fix string) Gap {
+	return Gap{Check: check, What: what, Why: why, Fix: fix, Stack: s.either("IPv4", "IPv6")}
 }
 
 // offer makes a flow's ports answer. Only TCP needs a listener: the lanes hear every port of the other protocols.
 func (s *stack) offer(flow node.Flow) {
 	protocol, isProbed := protocolNumber(flow.Protocol)
-	if !isProbed || flow.From == node.FromPods || (flow.Protocol == node.IPInIP && s.Address.Is6()) {
+	if !isProbed || (flow.Protocol == node.IPInIP && s.Address.Is6()) {
+		return
+	}
+	if flow.From == node.FromPods {
+		s.cannotTest(flowCheck(flow), flow.String()+" from pods", "this test sends nothing from a pod", "None is needed.")
 		return
 	}
 	isNodePorts := len(flow.Ports) > 0 && s.NodePorts.Covers(flow.Ports) && flow.Ports.Covers(s.NodePorts)
 	if isNodePorts && s.InUse {
-		s.cannotTest(flow.String(), "the node is in use, and a NodePort may belong to a Service", nothingToDo)
+		s.cannotTest(flowCheck(flow), flow.String(), "the node is in use, and a NodePort may belong to a Service", nothingToDo)
 		return
 	}
 	for _, port := range samplePorts(flow.Ports) {
-		service := Service{Flow: flow.String(), NeededBy: flow.NeededBy, Protocol: protocol, Port: port, Forwarded: isNodePorts && s.NodePortsForwarded}
+		service := Service{Flow: flow.String(), Check: flowCheck(flow), NeededBy: flow.NeededBy, Protocol: protocol, Port: port, Forwarded: isNodePorts && s.NodePortsForwarded}
 		for _, t := range s.Tunnels {
 			if t.Protocol == flow.Protocol && (port == 0 || flow.Ports.Has(t.Port)) {
 				service.Tunnel = t.Kind
 			}
 		}
-		isKnown := slices.ContainsFunc(s.Services, func(known Service) bool { return known.Protocol == protocol && known.Port == port })
-		if !isKnown && s.listen(&service) {
+		service.From, service.Senders = s.needOf(flow)
+		known := slices.IndexFunc(s.Services, func(known Service) bool { return known.Protocol == protocol && known.Port == port })
+		switch {
+		case known >= 0 && service.From == ofNodes:
+			s.Services[known].From, s.Services[known].Senders = ofNodes, nil
+		case known < 0 && s.listen(&service):
 			s.Services = append(s.Services, service)
 		}
 	}
+}
+
+func (s *stack) needOf(flow node.Flow) (Need, []netip.Prefix) {
+	switch flow.From {
+	case node.FromNodes:
+		return ofNodes, nil
+	case node.FromClients:
+		return ofClients, nil
+	}
+	return ofServers, s.EtcdClients
 }
 
 func protocolNumber(protocol node.Protocol) (uint8, bool) {
@@ -161,45 +197,46 @@ func (s *stack) listen(service *Service) bool {
 	if service.Protocol != unix.IPPROTO_TCP {
 		// A closed UDP port sends an ICMP error, upon which some firewalls forget the flow and lose the answer.
 		if service.Protocol == unix.IPPROTO_UDP && service.Tunnel == "" && !s.InUse {
-			if sink, err := net.ListenUDP(s.network("udp"), net.UDPAddrFromAddrPort(at)); err == nil {
+			if sink, err := (dial.End{At: at}).ListenUDP(); err == nil {
 				s.closers = append(s.closers, sink)
 			}
 		}
 		return true
 	}
-	why, fix := "the node is in use, and nothing listens on that port at its node address", nothingToDo
+	why, fix := "the node is in use, and nothing listens on that port at its node address", "If the program that serves it should run there, start it."
 	if !s.InUse {
-		err := s.listenTCP(at)
+		err := s.listenTCP(dial.End{At: at})
 		if err == nil {
 			return true
 		}
 		why, fix = "the port cannot be opened: "+reason(err), "Free the port, and test again."
 	}
-	conn, err := net.DialTimeout(s.network("tcp"), at.String(), s.timeout)
-	if err != nil {
-		s.cannotTest(fmt.Sprintf("%d/tcp", service.Port), why, fix)
-		return false
+	service.Foreign = dial.Test{Protocol: dial.TCP, To: dial.End{At: at}}.TryFor(s.timeout) == nil
+	switch {
+	case service.Foreign:
+	case s.InUse && service.Port == catalog.KubeletPort:
+		s.kubeletDown = true
+	default:
+		s.cannotTest(service.Check, fmt.Sprintf("%d/tcp", service.Port), why, fix)
 	}
-	_ = conn.Close()
-	service.Foreign = true
-	return true
+	return service.Foreign
 }
 
 func (s *stack) openTunnel(t node.Tunnel) {
-	what := "the inside of the " + t.Kind + " tunnel"
+	check, what := tunnelCheck(t.Kind), "the inside of the "+t.Kind+" tunnel"
 	switch {
 	case !tunnel.Supports(t.Kind) || !serves(t, s.Address):
 		return
 	case !slices.Contains(s.Loaded, t.Kind):
-		s.cannotTest(what, "the module "+t.Kind+" is not loaded, and the test loads none", "Prepare the host, and test again.")
+		s.cannotTest(check, what, "the module "+t.Kind+" is not loaded, and the test loads none", "Prepare the host, and test again.")
 		return
 	// VXLAN can share its port with a running plugin. Anything else would take the plugin's port or its packets.
 	case s.InUse && (t.Kind != "vxlan" || !s.holdsUDP(t.Port)):
-		s.cannotTest(what, "the node is in use, and a test interface could disturb the plugin's own", nothingToDo)
+		s.cannotTest(check, what, "the node is in use, and a test interface could disturb the plugin's own", nothingToDo)
 		return
 	}
 	const lowestVNI = 0xe00000
-	end, err := tunnel.Open(tunnel.Config{Tunnel: t, Local: s.Address, Number: s.number, MTU: s.NIC.MTU, VNI: lowestVNI + s.secret.Number("vni", 1<<20)})
+	end, err := tunnel.Open(tunnel.Config{Tunnel: t, Local: s.TunnelAddress, Number: s.number, MTU: s.NIC.MTU, VNI: lowestVNI + s.secret.Number("vni", 1<<20)})
 	if err != nil {
 		why, fix := "no test interface can be made: "+reason(err), "Mend that, and test again."
 		if errors.Is(err, unix.EADDRINUSE) {
@@ -208,18 +245,18 @@ func (s *stack) openTunnel(t node.Tunnel) {
 		if s.InUse {
 			fix = nothingToDo
 		}
-		s.cannotTest(what, why, fix)
+		s.cannotTest(check, what, why, fix)
 		return
 	}
 	inside := &tunnelEnd{End: end}
 	err = end.Do(func() (err error) {
 		at := netip.AddrPortFrom(end.Address(s.number), innerPort)
 		inside.lane, err = s.openUDPLane(at)
-		return errors.Join(err, s.listenTCP(at))
+		return errors.Join(err, s.listenTCP(dial.End{At: at}))
 	})
 	if err != nil {
 		end.Close()
-		s.cannotTest(what, "the test interface does not work: "+reason(err), "Mend that, and test again.")
+		s.cannotTest(check, what, "the test interface does not work: "+reason(err), "Mend that, and test again.")
 		return
 	}
 	s.ends[t.Kind], s.Ends = inside, append(s.Ends, t.Kind)
@@ -233,13 +270,8 @@ func (s *stack) holdsUDP(port uint16) bool {
 
 // reason is an error without the addresses and ports that differ from peer to peer.
 func reason(err error) string {
-	var errno unix.Errno
-	var timeout net.Error
-	switch {
-	case errors.As(err, &errno):
+	if errno, known := errors.AsType[unix.Errno](err); known {
 		return errno.Error()
-	case errors.As(err, &timeout) && timeout.Timeout():
-		return noAnswer
 	}
 	return err.Error()
 }

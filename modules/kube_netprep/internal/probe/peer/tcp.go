@@ -1,32 +1,23 @@
 package peer
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net"
 	"net/netip"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/probe/dial"
 	"kube_netprep/modules/kube_netprep/internal/probe/peer/wire"
 )
 
 // These bound the memory. Connections past maxServed wait in the kernel's backlog.
 const maxServed, maxDialed = 256, 768
 
-var (
-	errStranger = errors.New("something else answers")
-	errSilent   = errors.New("the connection opens, but carries nothing")
-)
-
-func (s *stack) listenTCP(at netip.AddrPort) error {
-	// Multipath TCP is Go's default for a listener, and not what Kubernetes' programs are judged by.
-	config := net.ListenConfig{KeepAlive: -1}
-	config.SetMultipathTCP(false)
-	listener, err := config.Listen(context.Background(), s.network("tcp"), at.String())
+func (s *stack) listenTCP(at dial.End) error {
+	listener, err := at.ListenTCP()
 	if err != nil {
 		return err
 	}
@@ -53,7 +44,7 @@ func (s *stack) listenTCP(at netip.AddrPort) error {
 
 // serve answers a small question and a transfer. Whoever does not show the secret gets not one byte.
 func (r *responder) serve(conn net.Conn) {
-	defer hangUp(conn)
+	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(r.longestSilence()))
 	for range 2 {
 		m, err := r.read(conn)
@@ -74,36 +65,13 @@ func (r *responder) serve(conn net.Conn) {
 func (r *responder) read(conn net.Conn) (wire.Message, error) {
 	sealed := make([]byte, wire.Size)
 	if _, err := io.ReadFull(conn, sealed); err != nil {
-		return wire.Message{}, errSilent
+		return wire.Message{}, dial.ErrMute
 	}
 	m, ok := r.secret.Open(sealed)
 	if !ok || m.To != r.number {
-		return m, errStranger
+		return m, dial.ErrStranger
 	}
 	return m, nil
-}
-
-// hangUp resets the connection, so that no socket lingers on a port that Kubernetes is about to open.
-func hangUp(conn net.Conn) {
-	_ = conn.(*net.TCPConn).SetLinger(0)
-	_ = conn.Close()
-}
-
-// dial connects. A segmentSize other than 0 limits the size of the packets.
-func (s *stack) dial(from, to netip.AddrPort, limit time.Duration, segmentSize int) (net.Conn, error) {
-	dialer := net.Dialer{LocalAddr: net.TCPAddrFromAddrPort(from), Timeout: limit, KeepAlive: -1}
-	dialer.Control = func(_, _ string, raw syscall.RawConn) error {
-		// An option that the kernel refuses shows as a failed probe.
-		return raw.Control(func(fd uintptr) {
-			if from.Port() != 0 {
-				_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
-			}
-			if segmentSize != 0 {
-				_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_MAXSEG, min(segmentSize, 32767))
-			}
-		})
-	}
-	return dialer.Dial(s.network("tcp"), to.String())
 }
 
 // filler is the data of every transfer.
@@ -114,29 +82,25 @@ func (r *responder) exchange(conn net.Conn, peer, length uint16) error {
 	_ = conn.SetDeadline(time.Now().Add(r.timeout))
 	message := net.Buffers{r.secret.Seal(wire.Message{Kind: wire.Ask, From: r.number, To: peer, Length: length}), filler[:length]}
 	if _, err := message.WriteTo(conn); err != nil {
-		return errSilent
+		return dial.ErrMute
 	}
 	m, err := r.read(conn)
 	if err == nil && (m.Kind != wire.Answer || m.From != peer) {
-		return errStranger
+		return dial.ErrStranger
 	}
 	return err
 }
 
 // probeTCP tries a port from an ordinary source port, and then for the rest of the timeout from the witness port.
 func (s *stack) probeTCP(target Target, service Service) error {
-	to, first := netip.AddrPortFrom(target.Address, service.Port), s.timeout*plainRounds/rounds
 	attempt := func(fromPort uint16, limit time.Duration) error {
-		conn, err := s.dial(netip.AddrPortFrom(s.Address, fromPort), to, limit, 0)
-		if err != nil {
-			return err
+		test := s.tcpTest(fromPort, netip.AddrPortFrom(target.Address, service.Port))
+		if !service.Foreign {
+			test.Talk = func(conn net.Conn) error { return s.exchange(conn, target.Number, 0) }
 		}
-		defer hangUp(conn)
-		if service.Foreign {
-			return nil
-		}
-		return s.exchange(conn, target.Number, 0)
+		return test.TryFor(limit)
 	}
+	first := s.timeout * plainRounds / rounds
 	if attempt(0, first) == nil {
 		return nil
 	}
@@ -145,4 +109,8 @@ func (s *stack) probeTCP(target Target, service Service) error {
 		return attempt(0, s.timeout-first)
 	}
 	return err
+}
+
+func (s *stack) tcpTest(fromPort uint16, to netip.AddrPort) dial.Test {
+	return dial.Test{Protocol: dial.TCP, From: dial.End{At: netip.AddrPortFrom(s.Address, fromPort)}, To: dial.End{At: to}}
 }

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kube_netprep/modules/kube_netprep/internal/probe/peer/wire"
+	"kube_netprep/modules/kube_netprep/internal/verdict"
 )
 
 const (
@@ -30,9 +31,12 @@ const (
 	patience = time.Minute
 )
 
+var errGone = errors.New("the responder is gone: its deadline passed, another run replaced it, or something killed it")
+
 // Visit is what the controller asks of a host.
 type Visit struct {
-	// Step is "start", "probe" or "collect". A later run sends "quit" to the responder of an earlier one.
+	// Step is "start", "probe" or "collect". One host gets "start", "gather" and "judge" instead.
+	// A later run sends "quit" to the responder of an earlier one.
 	Step string `json:"step"`
 	// Run names the run. It is no secret.
 	Run string `json:"run"`
@@ -49,15 +53,21 @@ type Visit struct {
 
 	// Settle is how many seconds it may still take until every caller has begun to probe this host.
 	Settle float64 `json:"settle,omitempty"`
+
+	// Case is what "judge" is to judge, as JSON in gzip. It grows with the cluster, and a task's arguments are limited.
+	Case []byte `json:"case,omitempty"`
 }
 
 // Result is the task's result.
 type Result struct {
-	Failed  bool    `json:"failed"`
-	Changed bool    `json:"changed"`
-	Msg     string  `json:"msg"`
-	Host    *Host   `json:"host,omitempty"`
-	Report  *Report `json:"report,omitempty"`
+	Failed  bool             `json:"failed"`
+	Changed bool             `json:"changed"`
+	Msg     string           `json:"msg"`
+	Host    *Host            `json:"host,omitempty"`
+	Report  *Report          `json:"report,omitempty"`
+	Verdict *verdict.Verdict `json:"verdict,omitempty"`
+	// Gone says that the visit failed because the responder had ended.
+	Gone bool `json:"gone,omitempty"`
 }
 
 // launch is what a new responder reads from its standard input.
@@ -80,11 +90,14 @@ func Respond(value any, input func(crossSubnet bool) (Input, error)) Result {
 		err = errors.New("the connectivity test needs root: set become")
 	case visit.Step == "start":
 		result, err = start(visit, input)
+	case visit.Step == "judge":
+		_, _ = call(socketPrefix+visit.Run, Visit{Step: "quit"}) // Another host may stand in, whose responder has ended.
+		result, err = judge(visit.Case)
 	default:
 		result, err = call(socketPrefix+visit.Run, visit)
 	}
 	if err != nil {
-		return Result{Failed: true, Msg: err.Error()}
+		return Result{Failed: true, Msg: err.Error(), Gone: errors.Is(err, errGone)}
 	}
 	return result
 }
@@ -135,18 +148,18 @@ func dismissEarlier() {
 func call(socket string, visit Visit) (result Result, err error) {
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
 	if err != nil || !isRoot(conn) {
-		return result, errors.New("the responder is gone: its deadline passed, another run replaced it, or something killed it")
+		return result, errGone
 	}
 	defer func() { _ = conn.Close() }()
 	// While it collects, the responder's own deadline is the bound.
-	if visit.Step != "collect" {
+	if visit.Step != "collect" && visit.Step != "gather" {
 		_ = conn.SetDeadline(time.Now().Add(patience))
 	}
 	if err = json.NewEncoder(conn).Encode(visit); err == nil {
 		err = json.NewDecoder(conn).Decode(&result)
 	}
 	if err != nil {
-		return result, fmt.Errorf("the responder ended before it answered: %w", err)
+		return result, fmt.Errorf("%w (%w)", errGone, err)
 	}
 	_, _ = io.Copy(io.Discard, conn)
 	return result, nil

@@ -105,6 +105,9 @@ func (e *End) Address(host uint16) netip.Addr {
 // Do calls work in the namespace, so that the sockets that it opens use the tunnel.
 func (e *End) Do(work func() error) error { return e.space.Do(work) }
 
+// Space is the namespace, for a test that starts inside the tunnel.
+func (e *End) Space() *netns.Namespace { return e.space }
+
 // Close removes the interfaces at once, so that the port is free when it returns.
 func (e *End) Close() {
 	e.mutex.Lock()

@@ -40,6 +40,10 @@ type Event struct {
 	// Command lists the rule, and Hook is where it is.
 	Command string    `json:"command,omitempty"`
 	Hook    node.Hook `json:"hook,omitempty"`
+	// Chain holds the rule. Unlike Rule, it is the same on hosts that have the same firewall.
+	Chain string `json:"chain,omitempty"`
+	// Managed says that the rule is one of firewalld's or ufw's.
+	Managed bool `json:"managed,omitempty"`
 	// OfPlugin says that the rule is one of the network plugin's own.
 	OfPlugin bool `json:"of_plugin,omitempty"`
 }
@@ -153,6 +157,7 @@ func (w *Witness) Close(pluginRules []string) Testimony {
 	for _, drop := range w.tracer.Drops() {
 		w.note(drop.Packet, Event{
 			Rule: drop.Rule.String(), Command: drop.Rule.ListCommand(), Hook: drop.Rule.Base.Hook, OfPlugin: drop.Rule.IsOneOf(pluginRules),
+			Chain: drop.Rule.Chain.String(), Managed: drop.Rule.IsOneOf([]string{"firewalld", "ufw-*", "ufw6-*"}),
 		})
 	}
 	testimony := Testimony{Watched: w.tap != nil && w.count < maxNotes}
