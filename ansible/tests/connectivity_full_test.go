@@ -145,3 +145,19 @@ func TestConnectivityFindsFaultsOnTheHosts(t *testing.T) {
 		assert.Empty(t, c.in(t).testNetwork("-e", managed).Findings)
 	})
 }
+
+func TestConnectivityTriesTheTunnelWhereThePluginWillPutIt(t *testing.T) {
+	t.Parallel()
+	network := lab.NewSwitch(t, lab.With("tools"))
+	nodes := network.Nodes("a", "b", "c")
+	b := nodes[1]
+	// The node address is the second one of b, and flannel takes that of the default route.
+	b.Sh("ip address add 192.0.2.99/24 dev eth0")
+	c := installed(t, newest, nodes...).grouped(flannelCluster + "ipv6_stack=false\n[all]\nb ip=192.0.2.99")
+	assert.Equal(t, "passed", c.testNetwork().outcomeOf("tunnel/vxlan"))
+
+	network.DropTo(b, "ip daddr "+b.IPv4())
+	report := c.testNetwork()
+	assert.Equal(t, []string{"failed", "passed"}, []string{report.outcomeOf("flow/8472-udp"), report.outcomeOf("flow/10250-tcp")})
+	assert.True(t, report.says("The tunnel takes "+b.IPv4()+" on b", "flow_blocked"), report.output)
+}

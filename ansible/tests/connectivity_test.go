@@ -232,7 +232,7 @@ func TestConnectivityRequiresOnlyWhatTheClusterNeeds(t *testing.T) {
 	c := installed(t, newest, nodes...).grouped(flannelCluster + "flannel_backend_type=host-gw\nipv6_stack=false\n")
 	for i, h := range nodes {
 		// A running flannel masquerades every pod address but those of its own node.
-		h.Sh(fmt.Sprintf("iptables -t nat -A POSTROUTING -s %s ! -s 10.244.%d.0/24 -j MASQUERADE", cluster.PodSubnet, i+1))
+		h.Sh(fmt.Sprintf("iptables -t nat -A POSTROUTING -s 10.244.%d.0/24 -j RETURN; iptables -t nat -A POSTROUTING -s %s -j MASQUERADE", i+1, cluster.PodSubnet))
 	}
 	network.DropTo(a, "tcp dport 2379-2380")
 	network.DropTo(b, "th dport 30000-32767")

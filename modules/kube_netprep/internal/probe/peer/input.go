@@ -29,7 +29,7 @@ func InputOf(p *profile.Profile, facts *node.Facts, crossSubnet bool) Input {
 	opts, pods := p.Options, p.Plugin.Pods
 	balancesByIPVS := p.Mode == node.IPVS || p.Mode == node.NoProxy && len(p.IPVSUsers()) > 0
 	in := Input{
-		Addresses: opts.NodeAddresses, EtcdClients: opts.EtcdClients, Waived: opts.IgnoreFindings,
+		Addresses: opts.NodeAddresses, TunnelAddresses: p.TunnelAddresses, EtcdClients: opts.EtcdClients, Waived: opts.IgnoreFindings,
 		Flows: flowsOf(p), Tunnels: p.Tunnels,
 		NodePorts: opts.NodePorts, NodePortsForwarded: !balancesByIPVS,
 		InUse: p.InUse, InContainer: facts.System.Container != "" || facts.System.GuestNetwork,
