@@ -491,6 +491,7 @@ DOCUMENTATION:
       choices:
         - address_mismatch
         - boot_service_masked
+        - clients_not_enforced
         - cluster_group_missing
         - cluster_mode
         - component_down
@@ -567,6 +568,7 @@ DOCUMENTATION:
         - variable_ignored
         - verify_failed
         - verify_skipped
+        - would_disrupt
         - write_failed
     require_ready:
       description:

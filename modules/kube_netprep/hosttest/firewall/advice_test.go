@@ -43,6 +43,7 @@ func pasteFixes(t *testing.T, p product, s *site) {
 		result = s.MustApply(args)
 		requireReady(t, result)
 		assert.True(t, result.Ready)
+		requireNoNamedSet(t, s.Host)
 		s.expectOpen(role.toPeer, role.toOutsider, true)
 	}
 }

@@ -64,7 +64,7 @@ func TestClusterServesThroughManagedFirewalls(t *testing.T) {
 			reload()
 			expect(true)
 
-			apply(args.With(lab.Args{"cluster_clients": "203.0.113.0/24", "remove_stale": true}))
+			apply(args.With(lab.Args{"cluster_clients": "203.0.113.0/24"}))
 			reload()
 			expect(false)
 			overlay.AssertServesDuring(func() { apply(args.With(lab.Args{"cluster_clients": []string{"203.0.113.0/24", lab.OutsiderIPv4}})) })

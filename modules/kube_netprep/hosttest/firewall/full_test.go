@@ -12,10 +12,11 @@ import (
 
 func init() { randomRounds, clusterModes = 25, append(clusterModes, "iptables") }
 
-// Enterprise Linux 8 has firewalld 0.9. Debian testing has the newest release.
-func TestOldestAndNewestFirewalld(t *testing.T) {
+// Enterprise Linux 8 has firewalld 0.9, and 9 has 1.3. Debian testing has the newest release.
+func TestOtherReleasesOfFirewalld(t *testing.T) {
 	for release, options := range map[string][]lab.Option{
 		"oldest": {lab.Suite("bullseye"), lab.With("firewalld", "tools")},
+		"1.3":    {lab.With("tools", lab.Firewalld13)},
 		"newest": {lab.With("tools", "firewalld/forky")},
 	} {
 		for name, test := range map[string]func(*testing.T, *site){
@@ -23,6 +24,10 @@ func TestOldestAndNewestFirewalld(t *testing.T) {
 			"manage":  func(t *testing.T, s *site) { manageAndReset(t, firewalld, s) },
 			"image":   func(t *testing.T, s *site) { prepareImage(t, firewalld, s) },
 			"reading": func(t *testing.T, s *site) { readingAgrees(t, firewalld, s) },
+			"bans":    bansHold,
+			"clients": func(t *testing.T, s *site) { clientsAreRemembered(t, firewalld, s) },
+			"office":  func(t *testing.T, s *site) { officeIsNoPod(t, firewalld, s) },
+			"service": savedServiceIsNotLoaded,
 			"zone":    sshInAnotherZone,
 			"unsaved": func(t *testing.T, s *site) { unsavedRules(t, s.Host) },
 			"flush": func(t *testing.T, s *site) {

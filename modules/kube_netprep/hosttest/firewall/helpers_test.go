@@ -25,6 +25,8 @@ var (
 	known   = plain.With(lab.Args{"cluster_nodes": []string{"192.0.2.11", "192.0.2.12", "2001:db8::11", "2001:db8::12"}})
 	managed = known.With(lab.Args{"manage_firewall": true})
 	reset   = lab.Args{"state": "absent"}
+
+	everyone = []string{"0.0.0.0/0", "::/0"}
 )
 
 const startBus = "mkdir -p /run/dbus; [ -S /run/dbus/system_bus_socket ] || dbus-daemon --system >/dev/null 2>&1\n"
@@ -78,6 +80,8 @@ type site struct {
 	t              *testing.T
 	hub            *lab.Switch
 	peer, outsider *lab.Host
+	// hasPods says that the pods stay, which makes the node one in use.
+	hasPods bool
 }
 
 // The services that the node of a site offers. ip4 stands for IP in IP.
@@ -94,13 +98,14 @@ func newSite(t *testing.T, options ...lab.Option) *site {
 	}
 	s := &site{t: t, hub: lab.NewSwitch(t)}
 	s.Host, s.peer, s.outsider = s.hub.Node("node", options...), s.hub.Node("peer"), s.hub.Outsider()
-	s.makePods()
+	s.Sh("sysctl -qw net.ipv6.conf.default.accept_dad=0 net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1")
 	return s
 }
 
 // makePods attaches two pods as Calico would.
 func (s *site) makePods() {
-	s.Sh(`sysctl -qw net.ipv6.conf.default.accept_dad=0 net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1
+	s.hasPods = true
+	s.Sh(`sysctl -qw net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1
 for n in 1 2; do
 	ip netns add pod$n; ip netns exec pod$n sysctl -qw net.ipv6.conf.default.accept_dad=0
 	ip link add cali$n up type veth peer name eth0 netns pod$n; ip -n pod$n link set eth0 up
@@ -110,9 +115,18 @@ for n in 1 2; do
 done`)
 }
 
-// listening runs a test while the node and its second pod answer on the ports. Between such tests the ports are free,
-// as they are on a node that waits for Kubernetes.
+func (s *site) removePods() {
+	s.hasPods = false
+	s.Sh("for n in 1 2; do ip link del cali$n; ip netns del pod$n; done")
+}
+
+// listening runs a test while the node and its second pod answer on the ports. Between such tests the ports are free
+// and the pods are gone, as on a node that waits for Kubernetes.
 func (s *site) listening(offered []string, test func()) {
+	if !s.hasPods {
+		s.makePods()
+		defer s.removePods()
+	}
 	script := "ip netns exec pod2 " + listener("tcp/8080")
 	for _, service := range offered {
 		script += listener(service)
@@ -227,6 +241,10 @@ func inUse(h *lab.Host) { runAs(h, "kubelet") }
 
 func runAs(h *lab.Host, name string) {
 	h.Sh("cp /usr/bin/sleep /tmp/" + name + "; /tmp/" + name + " 3600 >/dev/null 2>&1 </dev/null &\n" + lab.Until("grep -qsx "+name+" /proc/[0-9]*/comm"))
+}
+
+func stop(h *lab.Host, name string) {
+	h.Sh("kill $(grep -lsx " + name + " /proc/[0-9]*/comm | cut -d/ -f3)\n" + lab.Until("! ps -o stat= -C "+name+" | grep -qv Z"))
 }
 
 // bootedBySystemd makes a node look as a real host does, on which an enabled unit starts at the next boot.

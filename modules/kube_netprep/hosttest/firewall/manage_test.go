@@ -59,6 +59,7 @@ func manageAndReset(t *testing.T, p product, s *site) {
 	s.Sh(p.reload)
 	s.expectOpen(everything, []string{"tcp/9999"}, true)
 	assert.False(t, s.MustApply(limited).Changed)
+	requireNoNamedSet(t, s.Host)
 
 	s.MustApply(reset)
 	s.expectOpen([]string{"tcp/9999"}, []string{"tcp/9999"}, false)
@@ -107,7 +108,7 @@ func TestChangesTouchOnlyTheirOwnRules(t *testing.T) {
 		expectOnly(s.MustApply(with("192.0.2.11", lab.Args{"remove_stale": true})), `^- .* 192\.0\.2\.12\b`)
 		peerGetsIn()
 
-		s.Sh(`kill $(grep -lx kubelet /proc/[0-9]*/comm | cut -d/ -f3)`)
+		stop(s.Host, "kubelet")
 		s.MustApply(reset)
 		assert.Equal(t, before, s.Sh(p.listing))
 	})
@@ -117,7 +118,8 @@ func TestUFWTakesOurRulesForItsOwn(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	ufw.switchOn(s.Host)
-	s.Sh("ufw allow from 192.0.2.12 to any port 10250 proto tcp comment mine")
+	s.Sh(`ufw allow from 192.0.2.12 to any port 10250 proto tcp comment mine
+ufw allow 9100/tcp comment 'kube_netprep: not covered by it'; ufw allow 9101/tcp comment kube_netprep:clients`)
 	before := s.Sh(ufw.listing)
 	args := managed.With(lab.Args{"network_tunnels": "ipip,ipsec", "ignore_findings": "module_missing,container_host"})
 	assert.NotContains(t, firewallActions(s.MustApply(args)), "+ ufw: allow 10250/tcp from 192.0.2.12")
@@ -180,7 +182,7 @@ func unsavedRules(t *testing.T, h *lab.Host) {
 	assert.False(t, h.MustApply(managed).Changed, "a converged run needs no reload")
 	oneMore := managed.With(lab.Args{"cluster_nodes": "192.0.2.77", "cluster_nodes_partial": true})
 	assert.True(t, h.MustApply(oneMore).Changed, "nor does a new node")
-	h.Sh("firewall-cmd --query-port=3333/tcp; firewall-cmd --ipset=kube_netprep-nodes4 --query-entry=192.0.2.77")
+	h.Sh("firewall-cmd --query-port=3333/tcp; firewall-cmd --info-policy=kube_netprep-in | grep -F 192.0.2.77")
 	assert.NotZero(t, h.Apply(reset).Finding("firewall_unsaved"))
 }
 
@@ -192,7 +194,7 @@ func TestRejectedConfigurationIsPutBack(t *testing.T) {
 		// Each is well formed, so that only the firewall itself can find the fault.
 		h.Sh(map[string]string{
 			"firewalld": `echo '<zone><service name="no-such-service"/></zone>' >/etc/firewalld/zones/site.xml`,
-			"ufw":       `sed -i 's/^### END RULES ###/-A ufw6-user-input -j no-such-chain\n&/' /etc/ufw/user6.rules`,
+			"ufw":       `sed -i 's/^### END RULES ###/-A ufw6-user-input --no-such-option\n&/' /etc/ufw/user6.rules`,
 		}[p.name])
 		const files = "find /etc/firewalld /etc/ufw -type f | sort | xargs md5sum; nft --stateless list ruleset 2>&1 | sort"
 		before := h.Sh(files)
@@ -225,7 +227,8 @@ func TestHostWithoutAFirewallIsLeftWithoutOne(t *testing.T) {
 	h := lab.Node(t, withFirewalls)
 	h.Sh("systemctl disable firewalld 2>/dev/null")
 	result := h.MustApply(managed.With(lab.Args{"cluster_clients": "203.0.113.0/24"}))
-	requireReady(t, result)
+	assert.Equal(t, []string{"clients_not_enforced"}, result.Codes("warning"))
+	requireReady(t, h.MustApply(managed.With(lab.Args{"cluster_clients": everyone})))
 	assert.Empty(t, firewallActions(result))
 	assert.Empty(t, h.Sh("nft list ruleset; grep -rl kube_netprep /etc/ufw /etc/firewalld /etc/systemd || true"))
 }

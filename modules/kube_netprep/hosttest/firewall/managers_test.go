@@ -149,7 +149,7 @@ func TestNetworkFileThatMatchesPods(t *testing.T) {
 	restartNetworkd(h)
 	requireReady(t, h.MustApply(calico.With(manageDropIn)))
 	assert.True(t, podRouteSurvivesARestart(h))
-	h.MustApply(reset)
+	h.MustApply(reset.With(lab.Args{"force": true}))
 	require.False(t, podRouteSurvivesARestart(h))
 
 	finding := h.Check(calico).Finding("network_manager_conflict")

@@ -33,6 +33,8 @@ printf '[Match]\nType=ether\n[Network]\nDHCP=ipv4\n' >/etc/systemd/network/20-wi
 			h.Sh(fmt.Sprintf(c.open, 80))
 			args := lab.Args{
 				"kube_proxy_mode": "ipvs", "kube_network_plugin": "calico", "additional_modules": "bridge,br_netfilter", "bridge_netfilter": true,
+				// The test's pod is on a bridge, and not on an interface of Calico.
+				"additional_flows": lab.Args{"protocol": "tcp", "ports": "1-29999", "from": "pods"},
 				"kube_pods_subnet": "10.244.0.0/16", "cluster_nodes": "10.0.2.15", "cluster_clients": "192.168.50.0/24",
 				"manage_firewall": true, "manage_network_manager": true,
 			}

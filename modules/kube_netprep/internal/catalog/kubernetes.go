@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"net/netip"
+
 	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
@@ -33,3 +35,9 @@ var etcdAddOns = []Component{{
 	Why:   "kubespray can keep events in a second etcd cluster on the same hosts.",
 	Flows: []Flow{betweenNodes(node.TCP, "2382-2383").on(node.Etcd)},
 }}
+
+// IsEtcdPort reports whether some etcd of a cluster serves on the port.
+func IsEtcdPort(port uint16) bool { return 2379 <= port && port <= 2383 }
+
+// KubeadmServices is the Service network of a cluster that kubeadm was told nothing about.
+var KubeadmServices = netip.MustParsePrefix("10.96.0.0/12")

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
@@ -21,4 +22,38 @@ func PodLinks(network node.Network) (names []string) {
 		}
 	}
 	return names
+}
+
+// PodNetworks lists the networks behind the interfaces that a plugin has made.
+func PodNetworks(network node.Network) (routes []node.Route) {
+	ofPods := map[string]bool{}
+	for _, link := range network.Links {
+		// A dummy interface holds the addresses of Services.
+		ofPods[link.Name] = MadeByCluster(link.Name) && link.Type != "dummy"
+	}
+	for _, route := range network.Routes {
+		if ofPods[route.Link] && route.Destination.Addr().IsGlobalUnicast() {
+			routes = append(routes, route)
+		}
+	}
+	return routes
+}
+
+// LinkPatterns holds the names that any plugin gives to the interfaces by which pods' traffic arrives, with * for any ending.
+func LinkPatterns() (patterns []string) {
+	for _, row := range plugins {
+		patterns = lists.Union(lists.Union(patterns, row.Pods.Links()...), row.TunnelInterfaces...)
+	}
+	return patterns
+}
+
+// Links is the pattern of the interfaces by which local pods' traffic arrives. It is empty when that is not known.
+func (p Pods) Links() []string {
+	switch {
+	case p.Bridged:
+		return []string{p.Interface}
+	case p.Interface != "":
+		return []string{p.Interface + "*"}
+	}
+	return nil
 }

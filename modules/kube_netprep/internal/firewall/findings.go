@@ -2,6 +2,7 @@ package firewall
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -157,22 +158,26 @@ func (in Input) fix(firewall node.HostFirewall, closed []verdict, managed bool) 
 			commands = lists.Union(commands, v.denial.Undo)
 		default:
 			inTheWay = inTheWay || v.certain
+			// Only a policy can get ahead of that rule, and it knows the pods by their address.
+			firewall.DeniesInEveryZone = firewall.DeniesInEveryZone || firewall.Name == node.Firewalld && v.flow.From == node.FromPods
 		}
 	}
 	switch {
 	case managed && len(commands) > 0:
-		return "run: " + strings.Join(commands, " && ")
+		return "run: " + words.Script(commands...)
 	case managed || firewall.Unreadable != "":
 		return "remove or narrow that rule, so that it spares the cluster's nodes and pods. kube_netprep does not overrule a rule of yours."
 	}
 
 	openings := in.Cluster.openings(firewall, flows, inTheWay || firewall.ClosedZones)
+	// A fix only opens.
+	maps.DeleteFunc(openings, func(o node.Opening, _ []string) bool { return o.Kind == node.NothingElseToPods })
 	if firewall.Name == node.Firewalld {
 		commands = append(commands, firewalld.Commands(firewall, openings.without(firewall.Theirs).sorted(), inTheWay)...)
 	} else {
 		commands = append(commands, ufw.Commands(firewall, openings.sorted())...)
 	}
-	script, unknown := withVariables(strings.Join(commands, " && "))
+	script, unknown := withVariables(words.Script(commands...))
 	text := "set manage_firewall: true, or run: "
 	if len(unknown) > 0 {
 		text = "give cluster_nodes and kube_pods_subnet to get exact commands, or set " + words.And(unknown) + " in your shell and run: "
@@ -180,7 +185,7 @@ func (in Input) fix(firewall node.HostFirewall, closed []verdict, managed bool) 
 	if len(in.Cluster.AllFlows) > len(in.Cluster.Flows) {
 		text = "node_roles is not set, so this opens the ports of every role; " + text
 	}
-	return beforeAReload(firewall) + text + script
+	return beforeAReload(firewall) + text + words.Script(append([]string{script}, in.guardCommands(firewall)...)...)
 }
 
 var placeholder = regexp.MustCompile(`<(\w+)>`)
@@ -197,7 +202,7 @@ func withVariables(script string) (_ string, unknown []string) {
 	// The brackets have made their word a quoted one. The script holds only addresses and our own words, so no other quote is empty.
 	script = strings.ReplaceAll(placeholder.ReplaceAllString(script, `'"$$$1"'`), "''", "")
 	if checks != "" {
-		script = ":" + checks + " && " + script
+		script = words.Script(":"+checks, script)
 	}
 	return script, unknown
 }

@@ -23,7 +23,11 @@ func InputOf(needs *profile.Profile, facts *node.Facts) Input {
 	return Input{
 		Cluster: clusterOf(needs, facts.Network),
 		Manage:  opts.ManageFirewall, PartialNodes: opts.PartialNodes, Reset: opts.Resets(), Retire: needs.Retire,
-		Live: !facts.Image, Boots: facts.Neighbours.Systemd,
+		InUse: needs.InUse, Force: opts.Force, ProxyRuns: needs.InUse && (needs.Running != "" || needs.Mode != node.NoProxy), Dependents: facts.Dependents,
+		RecordedNodePorts: node.PortsIn(facts.Record.NodePorts), RecordLost: facts.RecordError != "" || !facts.Files[node.StateFile].Exists && facts.Files[node.SysctlFile].Exists,
+		OperatorsGuard: slices.Contains(facts.Netfilter.Objects, operatorsGuard.table),
+		OwnRulesFilter: slices.ContainsFunc(facts.Netfilter.BaseChains, func(c node.FilterChain) bool { return c.Hook == node.Input && c.DropPolicy }),
+		Live:           !facts.Image, Boots: facts.Neighbours.Systemd,
 		HostPorts: needs.InUse && slices.ContainsFunc(facts.Netfilter.Objects, func(o node.Object) bool { return strings.HasPrefix(o.Name, hostPortChain) }),
 		Firewalls: facts.Neighbours.Firewalls, Guard: facts.Neighbours.Guard,
 		Packets:  Packets{Passed: passed, Lost: lost},
@@ -36,10 +40,10 @@ func clusterOf(needs *profile.Profile, network node.Network) Cluster {
 	c := Cluster{
 		Flows: needs.Flows, AllFlows: needs.Flows,
 		Nodes: opts.ClusterNodes, Clients: opts.ClusterClients, IPv4: opts.IPv4, IPv6: opts.IPv6, NodePorts: opts.NodePorts,
-		Pods:      opts.PodSubnets,
+		Pods: opts.PodSubnets, Services: opts.ServiceSubnets, EtcdClients: opts.EtcdClients, CrossSubnet: pods.CrossSubnet,
 		PodPorts:  node.Ports{{First: kubeletPort, Last: kubeletPort}},
 		Addresses: opts.NodeAddresses, Network: network,
-		TunnelLinks: needs.Plugin.TunnelInterfaces, Tunnelled: len(needs.Tunnels) > 0, Mode: needs.Mode,
+		PodLinks: pods.Links(), TunnelLinks: needs.Plugin.TunnelInterfaces, Tunnelled: len(needs.Tunnels) > 0, Mode: needs.Mode,
 		PluginAppends: pods.Forward == catalog.Appended, PluginInserts: pods.Forward == catalog.Inserted,
 		PluginBypasses: needs.Plugin.Dataplane == "ebpf" || pods.OnHostNetwork, PluginAdmitsPods: pods.AdmitsPods,
 		PluginUnknown: !needs.EtcdOnly && !needs.KnowsPlugin(), PodsOnHostNetwork: pods.OnHostNetwork,
@@ -49,12 +53,6 @@ func clusterOf(needs *profile.Profile, network node.Network) Cluster {
 	}
 	if len(opts.Roles) == 0 || slices.Contains(opts.Roles, node.ControlPlane) {
 		c.PodPorts = c.PodPorts.Union(node.Ports{{First: int(opts.APIServerPort), Last: int(opts.APIServerPort)}})
-	}
-	switch {
-	case pods.Bridged:
-		c.PodLinks = []string{pods.Interface}
-	case pods.Interface != "":
-		c.PodLinks = []string{pods.Interface + "*"}
 	}
 	for _, tunnel := range needs.Tunnels {
 		flow := node.Flow{Protocol: tunnel.Protocol, From: node.FromNodes}
@@ -82,6 +80,12 @@ func Omissions(given node.Options) (problems []node.Problem) {
 	}
 	if slices.ContainsFunc(node.Merge(given.ClusterNodes...), func(p netip.Prefix) bool { return p.Bits() == 0 }) {
 		add("cluster_nodes", "cluster_nodes holds every address, so manage_firewall would open kubelet, etcd and the tunnel to everyone")
+	}
+	if given.EtcdClients != nil && len(given.EtcdClients) == 0 {
+		add("etcd_clients", "etcd_clients is empty, so not even the API server could reach etcd; give the control plane and etcd's hosts")
+	}
+	if slices.ContainsFunc(node.Merge(given.EtcdClients...), func(p netip.Prefix) bool { return p.Bits() == 0 }) {
+		add("etcd_clients", "etcd_clients holds every address, so manage_firewall would open etcd to everyone")
 	}
 	for _, ipv6 := range (Cluster{IPv4: given.IPv4, IPv6: given.IPv6}).stacks() {
 		if !needs.EtcdOnly && len(ofStack(needs.Options.PodSubnets, ipv6)) == 0 {

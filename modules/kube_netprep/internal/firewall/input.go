@@ -4,7 +4,6 @@ package firewall
 
 import (
 	"net/netip"
-	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
@@ -13,10 +12,10 @@ import (
 type Cluster struct {
 	// Flows are those of the host's roles, or of every node. AllFlows adds those of the other roles when the roles are not known.
 	Flows, AllFlows []node.Flow
-	// Nodes and Pods are empty when nobody gave them, and Clients when they are anywhere.
-	Nodes, Clients, Pods []netip.Prefix
-	IPv4, IPv6           bool
-	NodePorts            node.Ports
+	// Nodes, Pods and Services are empty when nobody gave them. Clients is nil when nobody gave it, and then means anywhere.
+	Nodes, Clients, EtcdClients, Pods, Services []netip.Prefix
+	IPv4, IPv6                                  bool
+	NodePorts                                   node.Ports
 	// PodPorts are the TCP ports of the host that pods cannot do without.
 	PodPorts node.Ports
 
@@ -25,8 +24,8 @@ type Cluster struct {
 	Network   node.Network
 	// PodLinks and TunnelLinks are the plugin's interfaces, with * at the end for any ending. They are empty when not known.
 	PodLinks, TunnelLinks []string
-	// Tunnelled says that pod traffic between nodes goes through a tunnel.
-	Tunnelled bool
+	// Tunnelled says that pod traffic between nodes goes through a tunnel, and CrossSubnet that it does so only to another subnet.
+	Tunnelled, CrossSubnet bool
 
 	// Mode is kube-proxy's.
 	Mode node.Mode
@@ -54,24 +53,6 @@ func (c Cluster) stacks() []bool {
 		stacks = append(stacks, true)
 	}
 	return stacks
-}
-
-// podsAmongNodes returns a pod subnet that overlaps the network of the nodes, and that network. Both are zero when none does.
-func (c Cluster) podsAmongNodes() (pods, shared netip.Prefix) {
-	networks := slices.Clone(c.Nodes)
-	for _, link := range c.Network.Links {
-		for _, address := range link.Addresses {
-			if slices.Contains(c.Addresses, address.Addr()) {
-				networks = append(networks, address.Masked())
-			}
-		}
-	}
-	for _, pods := range c.Pods {
-		if i := slices.IndexFunc(networks, pods.Overlaps); i >= 0 && !c.PodsOnHostNetwork {
-			return pods, networks[i]
-		}
-	}
-	return pods, shared
 }
 
 func ofStack(prefixes []netip.Prefix, ipv6 bool) []netip.Prefix {

@@ -43,6 +43,8 @@ type chain struct {
 	rules []node.FirewallRule
 	// managed says that our openings will be there, and appended that a later iptables rule accepts what the chain's policy would drop.
 	managed, appended bool
+	// shut are the zones that our openings keep out of.
+	shut []string
 	// sourceEdges and portEdges are where a rule's condition begins or ends. Between two edges, one packet stands for all.
 	sourceEdges []netip.Addr
 	portEdges   []int
@@ -109,7 +111,7 @@ func (c chain) follow(rules []node.FirewallRule, p packet, all *outcome) (decide
 	for i := range rules {
 		rule := &rules[i]
 		may, must := matches(rule, &p)
-		if !may {
+		if !may || rule.SlotZone != "" && slices.Contains(c.shut, rule.SlotZone) {
 			continue
 		}
 		ends := true

@@ -36,7 +36,7 @@ func (c Cluster) paths(firewall string) []path {
 		admitted := firewall == node.UFW && slices.ContainsFunc(c.PluginAdmits, func(f node.Flow) bool { return sameFlow(f, flow) })
 		for _, ipv6 := range c.stacksOf(flow) {
 			paths := c.hostPaths(flow, ipv6)
-			if flow.From == node.FromPods {
+			if flow.Protocol == node.AnyProtocol {
 				paths = c.podPaths(flow, ipv6, firewall)
 			}
 			for _, p := range paths {
@@ -59,6 +59,8 @@ func (c Cluster) stacksOf(flow node.Flow) []bool {
 			return !isOn
 		case flow.Protocol == node.IPInIP && ipv6:
 			return true
+		case flow.From == node.FromEtcdClients:
+			return len(ofStack(c.EtcdClients, ipv6)) == 0
 		case flow.From == node.FromNodes && len(c.Nodes) > 0:
 			return !hasNodes
 		}
@@ -96,19 +98,23 @@ func (c Cluster) fromNodes(flow node.Flow, ipv6 bool) path {
 // hostPaths are those of a flow from the nodes or the clients. Without cluster_clients only the nodes are judged,
 // because a site may well keep its API server and NodePorts to itself.
 func (c Cluster) hostPaths(flow node.Flow, ipv6 bool) []path {
+	who := node.FromNodes
+	if others, given := map[node.Source][]netip.Prefix{node.FromEtcdClients: c.EtcdClients, node.FromPods: c.Pods}[flow.From]; given {
+		who, c.Nodes = flow.From, others
+	}
 	p := c.fromNodes(flow, ipv6)
-	p.what, p.packet.protocol, p.ports = flow.String()+" from the nodes", flow.Protocol, flow.Ports
-	if slices.Equal(flow.NeededBy, []string{catalog.Etcd.Name}) && len(p.senders) > 1 {
+	p.what, p.packet.protocol, p.ports = flow.String()+" from the "+string(who), flow.Protocol, flow.Ports
+	if flow.From == node.FromNodes && slices.Equal(flow.NeededBy, []string{catalog.Etcd.Name}) && len(p.senders) > 1 {
 		// A site may keep etcd to its control plane, and which nodes that is, is not known here.
 		p.senders = []node.Networks{slices.Concat(p.senders...)}
 	}
-	if flow.From == node.FromNodes {
+	if flow.From != node.FromClients {
 		return []path{p}
 	}
 	// Only IPVS takes a NodePort's packets as the host's own. And a health check is of use only behind some load balancers.
 	isNodePorts := slices.Equal(flow.Ports, c.NodePorts)
 	nodesNeedIt := slices.ContainsFunc(c.AllFlows, func(f node.Flow) bool { return f.From == node.FromNodes && f.String() == flow.String() })
-	p.optional = !nodesNeedIt && (!isNodePorts || c.Mode != node.IPVS)
+	p.optional = !nodesNeedIt && !slices.Contains(flow.NeededBy, catalog.UserFlows) && (!isNodePorts || c.Mode != node.IPVS)
 	paths := []path{p}
 	for _, clients := range ofStack(c.Clients, ipv6) {
 		p.what, p.senders, p.likely = flow.String()+" from the clients", []node.Networks{{clients}}, nil
@@ -174,6 +180,7 @@ type verdict struct {
 // judge returns a verdict for each path. With managed, it judges the firewall as it will be once our openings are there.
 func (c Cluster) judge(firewall node.HostFirewall, managed bool) []verdict {
 	input, forward := newChain(firewall.Input, managed, false), newChain(firewall.Forward, managed, c.PluginAppends)
+	input.shut = c.shutZones(firewall)
 	var verdicts []verdict
 	for _, p := range c.paths(firewall.Name) {
 		if p.forwarded {

@@ -1,11 +1,12 @@
 package firewall
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/firewall/firewalld"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/resource"
@@ -20,6 +21,10 @@ type Input struct {
 	Manage, PartialNodes bool
 	// Reset asks for no opening and no advice. Retire says that an opening which is no longer needed may go.
 	Reset, Retire bool
+	// InUse says that a cluster depends on the host, and ProxyRuns that kube-proxy may serve NodePorts on it.
+	InUse, ProxyRuns, Force bool
+	// OperatorsGuard says that the table of a printed fix is loaded, and OwnRulesFilter that some input chain drops by default.
+	OperatorsGuard, OwnRulesFilter bool
 	// Live is false in an image. Boots says that a firewall which is enabled runs after the next boot.
 	Live, Boots bool
 	// HostPorts says that iptables holds the rules of some pod's hostPort.
@@ -31,6 +36,10 @@ type Input struct {
 	Failures  node.Failures
 	// Recorded are our rules as the record has them.
 	Recorded node.OwnedList
+	// RecordLost says that the host was prepared, and that the record of it is gone.
+	RecordLost        bool
+	RecordedNodePorts node.Ports
+	Dependents        node.Dependents
 }
 
 // Packets is what the host path test found. The zero value says that it did not run.
@@ -41,38 +50,51 @@ type Packets struct {
 }
 
 // Plan returns the steps that leave each firewall with exactly the needed openings, and says what stays blocked.
-// Our openings carry our name in the firewall itself, so a run that was killed leaves nothing that the next cannot find.
 func Plan(in Input) resource.Plan {
+	in.Firewalls = lists.Map(in.Firewalls, in.claimed)
 	if in.PartialNodes {
 		in.Cluster.Nodes = slices.Concat(in.Cluster.Nodes, AdmittedNodes(in.Firewalls))
+	}
+	if in.Cluster.Clients == nil && in.Guard.Present && !in.Reset {
+		// The options are not on record, but the firewall still shows whom they admitted.
+		in.Cluster.Clients = admittedClients(in.Firewalls)
 	}
 	var plan resource.Plan
 	// standing has the operator's copies of our openings too.
 	var standing []node.Opening
+	var on []node.HostFirewall
 	anyIsStuck := false
 	for _, firewall := range in.Firewalls {
 		isOn := firewall.Running || firewall.Enabled
-		managed := in.Manage && isOn && !in.Reset && !firewall.Denied
+		// A firewall that is off for a while must find our rules when it comes back.
+		managed := in.Manage && (isOn || len(firewall.Ours) > 0) && !in.Reset && !firewall.Denied
 		admitted, kept := in.wanted(firewall, managed)
 		wanted := admitted.without(firewall.Theirs)
 		steps := changes(firewall, wanted)
 		obstacle, isStuck := in.obstacle(firewall, managed, steps)
+		if !isStuck && len(steps) > 0 {
+			obstacle, isStuck = in.disruption(firewall, managed, wanted, steps)
+		}
 		if isStuck {
 			plan.Findings = append(plan.Findings, obstacle)
-			steps, kept, wanted = nil, nil, needs{}.including(firewall.Ours)
+			steps, kept, wanted = nil, nil, needs{}
 			anyIsStuck = true
 		}
 		plan.Steps = append(plan.Steps, steps...)
 		standing, plan.Owned = append(standing, admitted.sorted()...), append(plan.Owned, wanted.owned(firewall.Name)...)
+		if len(steps) > 0 {
+			plan.Ahead = append(plan.Ahead, wanted.with(firewall.Ours).owned(firewall.Name)...)
+		}
 		if len(kept) > 0 {
 			plan.Findings = append(plan.Findings, finding.New(finding.FirewallKept, firewall.Name,
 				"this node is in use, so "+firewall.Name+" keeps rules that are no longer needed: "+words.AFew(kept)+".",
-				"run with remove_stale: true once nothing depends on them."))
+				"once nothing depends on them, run with the same options and remove_stale: true."))
 		}
 		if isOn && !in.Reset && !isStuck {
 			after := withoutOurs(firewall, steps, managed)
 			advice := in.advise(after, managed)
 			plan.Findings = slices.Concat(plan.Findings, advice, in.aboutUnknownPlugin(after, managed, advice))
+			on = append(on, after)
 		}
 	}
 	if anyIsStuck || slices.ContainsFunc(in.Firewalls, func(f node.HostFirewall) bool { return f.Denied }) {
@@ -81,8 +103,27 @@ func Plan(in Input) resource.Plan {
 		return plan
 	}
 	plan = in.guard(plan, standing)
-	plan.Ahead = plan.Owned
+	plan.Findings = append(plan.Findings, in.aboutClients(on)...)
+	plan.Ahead = plan.Owned.With(plan.Ahead...)
 	return plan
+}
+
+// disruption refuses steps that would cut off part of a running cluster.
+func (in Input) disruption(firewall node.HostFirewall, managed bool, wanted needs, steps []step.Step) (node.Finding, bool) {
+	if !in.InUse || in.Force || in.Reset || !firewall.Running && !firewall.Enabled {
+		return node.Finding{}, false
+	}
+	if in.Retire {
+		if evidence := in.disrupted(firewall, wanted); len(evidence) > 0 {
+			return finding.New(finding.WouldDisrupt, firewall.Name, "these options would make "+firewall.Name+" shut out "+aFew(evidence)+".",
+				"correct the options, or leave remove_stale out. A node that has left must be deleted from the cluster first. To go on anyway, set force: true."), true
+		}
+	}
+	if cut := in.Cluster.newlyBlocked(firewall, withoutOurs(firewall, steps, managed)); managed && cut != "" {
+		return finding.New(finding.WouldDisrupt, firewall.Name, "our earlier rules overrule one of your own in "+firewall.Name+", which would now block "+cut+".",
+			"narrow your rule or zone, so that it spares the cluster. To go on anyway, set force: true."), true
+	}
+	return node.Finding{}, false
 }
 
 // withoutOurs returns the firewall as it will be after the steps, with the slot standing for our openings.
@@ -91,28 +132,32 @@ func withoutOurs(firewall node.HostFirewall, steps []step.Step, managed bool) no
 	if len(steps) == 0 && (!managed || firewall.Name != node.UFW) {
 		return firewall
 	}
-	var strip func(rules []node.FirewallRule) []node.FirewallRule
-	strip = func(rules []node.FirewallRule) []node.FirewallRule {
+	if len(steps) == 0 {
 		// Where ours are all in place, a rule that the operator added after them comes too late.
-		if len(steps) == 0 {
-			rules = withSlotAfterOurs(rules)
-		}
-		return lists.Map(lists.Where(rules, func(r node.FirewallRule) bool { return !r.Ours }), func(r node.FirewallRule) node.FirewallRule {
-			r.Rules = strip(r.Rules)
-			return r
-		})
+		firewall.Input, firewall.Forward = withSlotAfterOurs(firewall.Input), withSlotAfterOurs(firewall.Forward)
 	}
-	firewall.Input, firewall.Forward = strip(firewall.Input), strip(firewall.Forward)
+	firewall.Input, firewall.Forward = withoutOurRules(firewall.Input), withoutOurRules(firewall.Forward)
 	if slices.Contains(steps, step.Step(step.ReloadFirewall{Firewall: firewall.Name, Live: true})) {
 		firewall.Unloaded = nil
 	}
 	return firewall
 }
 
+func withoutOurRules(rules []node.FirewallRule) []node.FirewallRule {
+	return lists.Map(lists.Where(rules, func(r node.FirewallRule) bool { return !r.Ours }), func(r node.FirewallRule) node.FirewallRule {
+		r.Rules = withoutOurRules(r.Rules)
+		return r
+	})
+}
+
 func withSlotAfterOurs(rules []node.FirewallRule) []node.FirewallRule {
+	rules = lists.Map(rules, func(r node.FirewallRule) node.FirewallRule {
+		r.Rules = withSlotAfterOurs(r.Rules)
+		return r
+	})
 	for i, rule := range slices.Backward(rules) {
-		if rule.Ours {
-			return slices.Concat(rules[:i+1], []node.FirewallRule{{Verdict: node.FirewallSlot}}, rules[i+1:])
+		if rule.Ours && rule.Verdict == node.FirewallAccepts && !rule.Translated {
+			return slices.Insert(rules, i+1, node.FirewallRule{Verdict: node.FirewallSlot})
 		}
 	}
 	return rules
@@ -124,8 +169,14 @@ func (in Input) wanted(firewall node.HostFirewall, managed bool) (wanted needs, 
 	if managed {
 		wanted = in.Cluster.openings(firewall, in.Cluster.AllFlows, firewall.ClosedZones)
 	}
+	// An opening without an address is only for a printed fix, such as one for the pods of a host that runs only etcd.
+	maps.DeleteFunc(wanted, func(o node.Opening, _ []string) bool { return o.From == node.FromPods && len(in.Cluster.Pods) == 0 })
 	if !in.Retire {
-		kept = wanted.lacks(firewall.Ours)
+		if clients := in.Cluster.Clients; clients != nil {
+			// cluster_clients takes effect at once.
+			firewall.Ours = narrowed(firewall, node.Merge(slices.Concat(clients, in.Cluster.Nodes, AdmittedNodes(in.Firewalls))...))
+		}
+		kept = wanted.lacks(lists.Where(firewall.Ours, func(o node.Opening) bool { return !managed || o.Kind != node.ShutZone }))
 		wanted = wanted.including(kept)
 	}
 	return wanted, kept
@@ -136,7 +187,7 @@ func changes(firewall node.HostFirewall, wanted needs) []step.Step {
 	reload := firewall.Leftovers
 	change := func(o node.Opening, remove bool) {
 		steps = append(steps, step.FirewallRule{Firewall: firewall.Name, Opening: o, NeededBy: wanted[o], Remove: remove, Live: firewall.Running})
-		reload = reload || firewall.Name == node.Firewalld && firewall.Running && o.Kind != node.SetMember
+		reload = reload || firewall.Name == node.Firewalld && firewall.Running && firewalld.NeedsReload(o)
 	}
 	has := map[node.Opening]bool{}
 	for _, o := range slices.SortedFunc(slices.Values(firewall.Ours), node.Opening.Compare) {
@@ -144,6 +195,9 @@ func changes(firewall node.HostFirewall, wanted needs) []step.Step {
 			change(o, true)
 		}
 		has[o] = true
+	}
+	for _, o := range firewall.Missing {
+		has[o] = false
 	}
 	for _, o := range wanted.sorted() {
 		if !has[o] {
@@ -168,10 +222,10 @@ func (in Input) obstacle(firewall node.HostFirewall, managed bool, steps []step.
 			return failed(name+" did not take the change, and its previous files were put back: "+failure.Reason+".", checkCommand(firewall))
 		}
 	}
-	switch pods, shared := in.Cluster.podsAmongNodes(); {
-	case managed && pods.IsValid():
-		return failed(fmt.Sprintf("kube_pods_subnet %s overlaps the nodes' own %s, so trusting the pods would open every port of this host to other machines.", pods, shared),
-			"set kube_pods_subnet to a range outside the nodes' networks.")
+	switch pods, shared := in.strangersAmongPods(); {
+	case managed && shared != "":
+		return failed(fmt.Sprintf("kube_pods_subnet %s overlaps %s, so the rules for the pods would admit other machines too.", pods, shared),
+			"set kube_pods_subnet to a range outside the networks of the host, the nodes and the clients.")
 	case managed && len(in.Cluster.Nodes) == 0:
 		return failed("manage_firewall has no node to admit, since cluster_nodes is empty and no earlier run gave any.", "give cluster_nodes.")
 	case len(steps) == 0:
@@ -189,7 +243,7 @@ func (in Input) obstacle(firewall node.HostFirewall, managed bool, steps []step.
 			"drain the node so that no pod with a hostPort is left, and run again.")
 	case len(firewall.Unsaved) > 0:
 		return finding.New(finding.FirewallUnsaved, name,
-			"the change needs a reload of firewalld, which would discard what was added without --permanent: "+aFew(firewall.Unsaved)+".",
+			"the change needs a reload of firewalld, which would discard what is loaded and not saved: "+aFew(firewall.Unsaved)+".",
 			"discard that with firewall-cmd --reload, or keep it and run: firewall-cmd --runtime-to-permanent"), true
 	case len(firewall.Closing) > 0:
 		return finding.New(finding.FirewallUnsaved, name,
@@ -204,30 +258,4 @@ func checkCommand(firewall node.HostFirewall) string {
 		return "mend the file in /etc/ufw that this names, and run again."
 	}
 	return "mend what this names, and run again; to check firewalld's files, run: firewall-offline-cmd --check-config"
-}
-
-// guard adds the step for the table that limits NodePorts. Without manage_firewall, a node in use keeps the one that it has.
-func (in Input) guard(plan resource.Plan, openings []node.Opening) resource.Plan {
-	ruleset := guardRuleset(openings, in.Cluster.NodePorts)
-	change := step.GuardNodePorts{Live: in.Live}
-	if in.Guard.Present {
-		change.Before = new(cmp.Or(in.Guard.Ruleset, "incomplete\n"))
-	}
-	if ruleset != "" {
-		change.After = &ruleset
-	}
-	failure, hasFailed := in.Failures.Of(node.KindFile, node.GuardFile)
-	switch {
-	case hasFailed:
-		plan.Findings = append(plan.Findings, finding.New(finding.FirewallFailed, node.GuardFile,
-			fmt.Sprintf("the table that limits NodePorts to cluster_clients could not be changed: %s.", failure.Reason), "mend what this names, and run again."))
-	case ruleset == "" && !in.Guard.Present, ruleset == in.Guard.Ruleset && in.Guard.Whole:
-	case !in.Manage && !in.Retire:
-	default:
-		plan.Steps = append(plan.Steps, change)
-	}
-	if ruleset != "" {
-		plan.Owned = append(plan.Owned, node.Owned{Kind: node.KindFirewallRule, Name: "table " + node.GuardTable.String(), NeededBy: []string{"cluster_clients"}})
-	}
-	return plan
 }

@@ -24,7 +24,8 @@ func randomCluster(random *rand.Rand) Cluster {
 		{Protocol: node.AnyProtocol, From: node.FromPods},
 		[]node.Flow{{Protocol: node.UDP, Ports: port(4789), From: node.FromNodes}, {Protocol: node.IPInIP, From: node.FromNodes}}[random.IntN(2)],
 	}
-	c.AllFlows = c.Flows
+	c.AllFlows, c.Tunnelled = c.Flows, random.IntN(2) == 0
+	c.PodLinks, c.TunnelLinks = [][]string{nil, {"cni0"}, {"cali*"}}[random.IntN(3)], []string{"flannel*"}
 	for range 1 + random.IntN(8) {
 		c.Nodes = append(c.Nodes, node.ParseNetwork(fmt.Sprintf("192.0.2.%d", random.IntN(12))))
 	}
@@ -41,11 +42,15 @@ func TestEverySeriesOfRunsConverges(t *testing.T) {
 	for seed := range uint64(15) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		stock := map[string]string{ufw.File("user", false): stockUser, ufw.File("before", false): stockBefore}
-		ufw := ufw.Config{Files: stock}
+		stock[ufw.File("after", false)] = stockBefore
+		ufw := ufw.Config{Files: stock, Number: func(string, string) string { return "" }}
+		var record node.OwnedList
 		firewalls := []node.HostFirewall{{Name: node.Firewalld, Running: true}, {Name: node.UFW, Running: true}}
 		run := func(in Input) (changes int) {
-			in.Firewalls = firewalls
-			steps := Plan(in).Steps
+			in.Firewalls, in.Recorded = firewalls, record
+			plan := Plan(in)
+			steps := plan.Steps
+			record = plan.Owned
 			firewalls = lists.Map(firewalls, func(f node.HostFirewall) node.HostFirewall {
 				var add, remove []node.Opening
 				for _, s := range steps {
@@ -97,7 +102,7 @@ func TestEverySeriesOfRunsConverges(t *testing.T) {
 func TestVariablesOfAFixAreCheckedFirst(t *testing.T) {
 	script, unknown := withVariables(`a '<NODE_NETWORK>' 'x="<POD_SUBNET>" y' && for source in b; do c '<source>'; done`)
 	assert.Equal(t, []string{"NODE_NETWORK", "POD_SUBNET"}, unknown)
-	assert.Equal(t, `: "${NODE_NETWORK:?}" "${POD_SUBNET:?}" && a "$NODE_NETWORK" 'x="'"$POD_SUBNET"'" y' && for source in b; do c "$source"; done`, script)
+	assert.Equal(t, `: "${NODE_NETWORK:?}" "${POD_SUBNET:?}" &&`+"\n  "+`a "$NODE_NETWORK" 'x="'"$POD_SUBNET"'" y' && for source in b; do c "$source"; done`, script)
 }
 
 func FuzzFirewallFiles(f *testing.F) {

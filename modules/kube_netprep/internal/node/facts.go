@@ -44,6 +44,7 @@ type Facts struct {
 
 	// These depend on the needs. Listeners hold ports that the cluster will serve on.
 	Listeners   []Listener
+	Dependents  Dependents
 	NativeRules []NativeRule
 	HostPath    HostPath
 

@@ -1,5 +1,7 @@
 package node
 
+import "net/netip"
+
 // The firewalls that can be read and managed.
 const (
 	Firewalld = "firewalld"
@@ -20,6 +22,8 @@ type HostFirewall struct {
 
 	// Ours are the openings that carry our name, and Theirs those of the operator that look the same.
 	Ours, Theirs []Opening
+	// Missing are those of Ours that are in the files, and not in the running ufw.
+	Missing []Opening
 	// Leftovers says that our files hold something other than Ours, or that the running firewall has not loaded them.
 	Leftovers bool
 	// Unwritable says why root could not change its files.
@@ -40,15 +44,31 @@ type HostFirewall struct {
 	UnsavedDenials []string
 	// Silent says why the running daemon could not be asked for those two.
 	Silent string
-	// ClosedZones says that a zone in use drops or rejects ahead of late policies, as it does before release 2.0.
+	// ClosedZones says that a zone in use drops or rejects ahead of late policies, as it does in release 0.9.
 	ClosedZones bool
+	// Zones are the ways into the site's zones, in the order in which a packet is tried against them.
+	Zones []Zone
+	// DeniesInEveryZone says that a policy of the site's would refuse the pods in a zone of ours too.
+	DeniesInEveryZone bool
 	// StrictForward says that connections which another program has translated are filtered too.
 	StrictForward bool
 	// NoPolicies marks a release before 0.9.
 	NoPolicies bool
-	// Objects are the names of its policies and ipsets.
+	// Objects are the names of its policies and of the site's services.
 	Objects []string
 }
+
+// Zone is one of firewalld's, with what is bound to it.
+type Zone struct {
+	Name string
+	// Default says that it takes what no other zone claims, and Accepts that its target is ACCEPT.
+	Default, Accepts bool
+	Sources          []netip.Prefix
+	Interfaces       []string
+}
+
+// BanZones are those with which firewalld's users shut addresses and interfaces out.
+var BanZones = []string{"block", "drop"}
 
 // FirewallVerdict is what a rule does to a new connection.
 type FirewallVerdict int
@@ -79,6 +99,8 @@ type FirewallRule struct {
 
 	// Ours marks an opening of manage_firewall.
 	Ours bool
+	// SlotZone is set on what holds the slot in one of BanZones. The slot does not count while that zone is kept shut.
+	SlotZone string
 	// Origin names the rule for a person.
 	Origin string
 	// Default marks what happens when no rule says otherwise, and ChainPolicy the kind of default that a later iptables rule beats.

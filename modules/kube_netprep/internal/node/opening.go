@@ -12,14 +12,20 @@ type OpeningKind int
 const (
 	// SetMember puts Source into the set of addresses that From names. Only firewalld has sets.
 	SetMember OpeningKind = iota
-	// PodZone binds the pod subnet in Source to a zone of firewalld that accepts it.
+	// PodZone binds the pods' Link, or else the pod subnet in Source, to a zone of firewalld that accepts it.
 	PodZone
+	// ShutZone keeps the other openings from reaching into Zone, with which the site bans addresses and interfaces.
+	ShutZone
 	// ToHost admits traffic to the host itself.
 	ToHost
 	// ThroughHost forwards traffic to anywhere.
 	ThroughHost
 	// ToPods forwards traffic to the subnet in Pods.
 	ToPods
+	// TranslatedToPods forwards what a NodePort, a hostPort or a load balancer has redirected to Pods. Only ufw needs it.
+	TranslatedToPods
+	// NothingElseToPods drops the rest, which the plugin's own rule would accept after ufw's.
+	NothingElseToPods
 )
 
 // Opening is one rule that admits a flow, or a part of one. It is comparable.
@@ -34,6 +40,9 @@ type Opening struct {
 	BySet bool
 	// Source and Pods are invalid in a printed fix for which nobody gave the addresses.
 	Source, Pods netip.Prefix
+	// Link is the interface by which the traffic must arrive, with + at the end for any ending. It is empty for any.
+	Link string
+	Zone string
 	// First puts it ahead of the site's own rules.
 	First bool
 }
@@ -80,13 +89,22 @@ func (o Opening) String() string {
 	case o.Kind == SetMember:
 		return "count " + from + " among the " + string(o.From)
 	case o.Kind == PodZone:
-		return "trust " + from + " as the pods' zone"
+		return "trust " + cmp.Or(o.Link, from) + " as the pods' zone"
+	case o.Kind == ShutZone:
+		return "keep zone " + o.Zone + " shut"
 	case o.BySet:
 		from = "the " + string(o.From) + " (IPv" + o.Stack() + ")"
 	case o.FromAnywhere():
 		from = "anywhere (IPv" + o.Stack() + ")"
 	}
+	if o.Link != "" {
+		from += " on " + o.Link
+	}
 	switch flow := (Flow{Protocol: o.Protocol}); o.Kind {
+	case TranslatedToPods:
+		return "forward redirected connections to " + o.PodsText()
+	case NothingElseToPods:
+		return "forward nothing else to " + o.PodsText()
 	case ThroughHost:
 		return "forward from " + from
 	case ToPods:
@@ -104,7 +122,7 @@ func (o Opening) Compare(other Opening) int {
 	return cmp.Or(
 		cmp.Compare(o.Kind, other.Kind), cmp.Compare(o.Stack(), other.Stack()), cmp.Compare(o.Ports.First, other.Ports.First),
 		cmp.Compare(o.Ports.Last, other.Ports.Last), cmp.Compare(o.Protocol, other.Protocol), cmp.Compare(o.From, other.From),
-		o.Source.Compare(other.Source), o.Pods.Compare(other.Pods))
+		o.Source.Compare(other.Source), o.Pods.Compare(other.Pods), cmp.Compare(o.Link, other.Link), cmp.Compare(o.Zone, other.Zone))
 }
 
 // FirewallChange is all that one run changes in one firewall. It succeeds or fails as a whole.

@@ -45,6 +45,18 @@ func (p *Plan) Refused() bool { return finding.Fail(p.Findings) }
 
 // Make plans what the options ask of this host.
 func Make(opts node.Options, facts *node.Facts) *Plan {
+	p := planAll(opts, facts)
+	refusals := lists.Where(p.Findings, func(f node.Finding) bool { return f.Code == finding.WouldDisrupt })
+	if refusals = append(refusals, finding.Judge(p.disruptions(), opts.IgnoreFindings)...); len(refusals) > 0 && p.Retire {
+		// Whoever waives the refusal gets a run that only adds.
+		opts.RemoveStale = false
+		p = planAll(opts, facts)
+		p.Findings = lists.Union(refusals, p.Findings...)
+	}
+	return p
+}
+
+func planAll(opts node.Options, facts *node.Facts) *Plan {
 	needs := profile.Make(opts, facts)
 	p := &Plan{Profile: needs, Facts: facts}
 	findings := advice.BeforePlanning(needs, facts)

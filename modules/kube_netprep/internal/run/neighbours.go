@@ -9,6 +9,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/host/kubelet"
 	"kube_netprep/modules/kube_netprep/internal/host/kubernetes"
 	"kube_netprep/modules/kube_netprep/internal/host/netmanager"
+	"kube_netprep/modules/kube_netprep/internal/host/network"
 	"kube_netprep/modules/kube_netprep/internal/host/nftservice"
 	"kube_netprep/modules/kube_netprep/internal/host/nodeports"
 	"kube_netprep/modules/kube_netprep/internal/host/process"
@@ -38,6 +39,16 @@ func observeNeighbours(image bool, processes []node.Process, kernel node.Netfilt
 	}
 	neighbours.NetworkManager, neighbours.Networkd = netmanager.Observe(root, processes)
 	return neighbours
+}
+
+// observeDependents looks for whoever would miss an opening.
+func observeDependents(facts *node.Facts) {
+	peers, err := network.Peers()
+	if err != nil && facts.Network.Unreadable == "" {
+		facts.Network.Unreadable = err.Error()
+	}
+	listeners, callers := process.Served(hostfs.Host)
+	facts.Dependents = node.Dependents{Peers: append(peers, callers...), Listeners: listeners}
 }
 
 // changeFirewalls hands each firewall all of its steps at once, so that they succeed or fail together.

@@ -71,6 +71,7 @@ func observe(opts node.Options, log *timeline.Log) *node.Facts {
 		}),
 	)...)
 	facts.Kubernetes.Processes = append(facts.Kubernetes.Processes, kubernetes.EtcdMembers(processes(), opts.Roles, facts.Record)...)
+	facts.Kubernetes.Pods = catalog.PodLinks(facts.Network)
 	maps.Copy(facts.Sysctls, sysctl.Observe(sysctls.FurtherNames(opts, facts)))
 	return facts
 }

@@ -96,6 +96,9 @@ func (h *host) look(attempts node.Attempts) (planned *plan.Plan) {
 	if h.Options.Resets() || h.Options.RemoveStale {
 		h.Log.Time(timeline.Observe, "what refers to kube-proxy's objects", func() { facts.Netfilter.Held = observeHeld(h.Options, facts) })
 	}
+	if h.Options.RemoveStale && facts.Kubernetes.InUse() {
+		h.Log.Time(timeline.Observe, "what depends on this node", func() { observeDependents(facts) })
+	}
 	if !h.Options.Resets() && !facts.Image {
 		h.Log.Time(timeline.Observe, "ports and firewall rules", func() { observeObstacles(profile.Make(h.Options, facts), facts) })
 	}

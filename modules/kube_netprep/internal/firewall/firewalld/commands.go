@@ -3,10 +3,14 @@ package firewalld
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/words"
 )
+
+// overrulingPriority comes ahead of the policies that sites write.
+const overrulingPriority = -32000
 
 // Commands returns what an operator runs to add the openings to the saved configuration, and to load it.
 // With overrule they come ahead of the site's policies too, and not only of its zones.
@@ -19,43 +23,40 @@ func Commands(firewall node.HostFirewall, openings []node.Opening, overrule bool
 		}
 		commands = append(commands, words.Command(append(program, arguments...)...))
 	}
+	objects := Operators.objects(openings)
 	for _, object := range Operators.Objects() {
-		held := slices.DeleteFunc(slices.Clone(openings), func(o node.Opening) bool { return Operators.Home(o) != object })
-		if len(held) == 0 {
+		content, needed := objects[object]
+		isPolicy := object.Directory == Policies
+		if !needed || firewall.NoPolicies && isPolicy && object != Operators.input() {
+			// Without policies, the pods' zone forwards their traffic and the rules go into the default zone.
 			continue
 		}
-		isNew := !slices.Contains(firewall.Objects, object.Name)
-		each := func(option string) (options []string) {
-			for _, o := range held {
-				options = append(options, option+"="+Operators.Text(o))
-			}
-			return options
+		kind := map[string]string{Services: "service", Zones: "zone", Policies: "policy"}[object.Directory]
+		which, settings := []string{"--" + kind + "=" + object.Name}, content.Settings()
+		switch {
+		case firewall.NoPolicies && isPolicy:
+			which, settings = nil, map[string][]string{"rich_rules": settings["rich_rules"]}
+		case object.Directory != Zones && !slices.Contains(firewall.Objects, object.Name):
+			run("--new-" + kind + "=" + object.Name)
 		}
-		switch policy := "--policy=" + object.Name; {
-		case object.IsSet():
-			if isNew {
-				run("--new-ipset="+object.Name, "--type=hash:net", "--family="+family(held[0]))
-			}
-			run(append([]string{"--ipset=" + object.Name}, each("--add-entry")...)...)
-		case held[0].Kind == node.PodZone:
-			run(append([]string{"--zone=" + object.Name}, each("--add-source")...)...)
-		case firewall.NoPolicies && held[0].Kind == node.ToHost:
-			run(each("--add-rich-rule")...)
-		case firewall.NoPolicies:
-			// The pods' zone forwards their traffic.
-		default:
-			if isNew {
-				run("--new-policy=" + object.Name)
-				run(policy, "--add-ingress-zone=ANY")
-				run(policy, "--add-egress-zone="+egress(held[0]))
-			}
-			// A new policy has priority -1 unless it is told otherwise.
+		if priority := number(content.get("priority")); isPolicy && which != nil {
 			if overrule {
-				run(policy, "--set-priority=-32000")
-			} else if isNew != held[0].First {
-				run(policy, "--set-priority="+strconv.Itoa(priorityOf(held[0].First)))
+				priority += overrulingPriority
 			}
-			run(append([]string{policy}, each("--add-rich-rule")...)...)
+			run(which[0], "--set-priority="+strconv.Itoa(priority))
+		}
+		for _, key := range []string{"ingress_zones", "egress_zones", "sources", "interfaces", "ports", "protocols", "rich_rules"} {
+			// Old releases take only one kind of option in a call.
+			var options []string
+			for _, value := range settings[key] {
+				if key == "ports" {
+					value = strings.Replace(value, " ", "/", 1)
+				}
+				options = append(options, "--add-"+strings.ReplaceAll(strings.TrimSuffix(key, "s"), "_", "-")+"="+value)
+			}
+			if options != nil {
+				run(slices.Concat(which, options)...)
+			}
 		}
 	}
 	if firewall.Running {

@@ -95,13 +95,24 @@ func (c Config) interfacesOf(zone string) []string {
 	return interfaces
 }
 
-// ClosedZones reports whether a zone that is in use drops or rejects ahead of late policies, as it does before release 2.0.
+// ClosedZones reports whether a zone that is in use drops or rejects ahead of late policies, as it does in release 0.9.
 // The zones drop and block do not count while they only hold sources, since that is how addresses are banned.
 func (c Config) ClosedZones() bool {
-	return c.Major < 2 && slices.ContainsFunc(c.bindings("ingress"), func(b binding) bool {
-		bans := (b.zone == "drop" || b.zone == "block") && b.addresses != nil
+	return c.Major == 0 && slices.ContainsFunc(c.bindings("ingress"), func(b binding) bool {
+		bans := slices.Contains(node.BanZones, b.zone) && b.addresses != nil
 		return verdictOf(c.Zones[b.zone]) == node.FirewallDenies && !bans
 	})
+}
+
+// ZonesInUse lists the site's zones that some traffic enters.
+func (c Config) ZonesInUse() (zones []node.Zone) {
+	for _, b := range c.bindings("ingress") {
+		if b.zone != Ours.zone().Name && !b.unsure {
+			accepts := verdictOf(c.Zones[b.zone]) == node.FirewallAccepts
+			zones = append(zones, node.Zone{Name: b.zone, Default: b.isDefault(), Accepts: accepts, Sources: b.addresses, Interfaces: b.interfaces})
+		}
+	}
+	return zones
 }
 
 // Rules returns the configuration in the order in which a new connection meets it.
@@ -156,6 +167,9 @@ func (c Config) between(in binding, out string, policies []policy, own []node.Fi
 	var early, late []node.FirewallRule
 	for _, p := range policies {
 		rule, applies := c.meeting(p, in)
+		if p.rules[0].Verdict == node.FirewallSlot && slices.Contains(node.BanZones, in.zone) {
+			rule.SlotZone = in.zone
+		}
 		switch {
 		case !applies || !p.leadsTo(out):
 		case p.priority < 0:
@@ -167,7 +181,7 @@ func (c Config) between(in binding, out string, policies []policy, own []node.Fi
 	target := node.FirewallRule{Verdict: verdictOf(c.Zones[in.zone]), Default: true, Origin: "zone " + in.zone}
 	drifts := c.Major == 0 && c.isOn("AllowZoneDrifting") && !in.isDefault()
 	switch {
-	case target.Verdict != 0 && c.Major < 2:
+	case target.Verdict != 0 && c.Major == 0:
 		late = nil
 	case target.Verdict == 0 && !drifts:
 		target.Verdict = node.FirewallDenies
@@ -227,17 +241,22 @@ func (c Config) policies() []policy {
 		all = append(all, policy{
 			ways:     slices.DeleteFunc(slices.Clone(bindings), func(b binding) bool { return !slices.Contains(ingress, b.zone) }),
 			priority: number(cmp.Or(p.get("priority"), "-1")), ingress: ingress, egress: p.values("egress-zone", "name"),
-			rules: rules, ours: slices.Contains(Ours.Objects(), Object{"policies", name}),
+			rules: rules, ours: slices.Contains(Ours.Objects(), Object{Policies, name}),
 		})
 	}
 	slices.SortStableFunc(all, func(a, b policy) int { return cmp.Compare(a.priority, b.priority) })
 	return all
 }
 
+// DeniesInEveryZone reports whether a policy denies by default what comes from any zone.
+func (c Config) DeniesInEveryZone() bool { return c.hasDenyingPolicyFrom("ANY") }
+
 // FiltersOutput reports whether a policy denies by default what the host sends.
-func (c Config) FiltersOutput() bool {
+func (c Config) FiltersOutput() bool { return c.hasDenyingPolicyFrom("HOST") }
+
+func (c Config) hasDenyingPolicyFrom(zone string) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(c.Policies)), func(p Element) bool {
-		return slices.Contains(p.values("ingress-zone", "name"), "HOST") && verdictOf(p) == node.FirewallDenies && !p.has("disable")
+		return slices.Contains(p.values("ingress-zone", "name"), zone) && verdictOf(p) == node.FirewallDenies && !p.has("disable")
 	})
 }
 

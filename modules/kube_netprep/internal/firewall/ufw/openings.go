@@ -1,14 +1,15 @@
 package ufw
 
 import (
+	"cmp"
 	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
-	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
 const (
@@ -18,25 +19,31 @@ const (
 	tupleMark = "### tuple ### "
 )
 
-// IsRaw reports whether ufw's commands have no word for an opening, as for IP in IP. Such a one goes into before.rules.
+// IsRaw reports whether ufw's commands have no word for an opening, as for IP in IP. Such a one goes into before.rules,
+// or into after.rules if it forwards.
 func IsRaw(o node.Opening) bool {
-	return !slices.Contains([]node.Protocol{node.TCP, node.UDP, node.ESP, node.AnyProtocol}, o.Protocol)
+	return o.Kind > node.ToPods || !slices.Contains([]node.Protocol{node.TCP, node.UDP, node.ESP, node.AnyProtocol}, o.Protocol)
+}
+
+func stageOf(o node.Opening) string {
+	switch {
+	case !IsRaw(o):
+		return "user"
+	case o.Kind == node.ToHost:
+		return "before"
+	}
+	return "after"
 }
 
 // Home is the file that holds an opening.
-func Home(o node.Opening) string {
-	if IsRaw(o) {
-		return File("before", o.IPv6)
-	}
-	return File("user", o.IPv6)
-}
+func Home(o node.Opening) string { return File(stageOf(o), o.IPv6) }
 
-// RawRule is the chain and the iptables arguments of one of our openings for which IsRaw holds.
-func RawRule(o node.Opening) []string {
-	return []string{
-		Chain("before", "input", o.IPv6), "-s", o.SourceText(), "-p", string(o.Protocol),
-		"-m", "comment", "--comment", Mark + string(o.From), "-j", "ACCEPT",
+// ChainOf is the chain that holds an opening.
+func ChainOf(o node.Opening) string {
+	if o.Kind == node.ToHost {
+		return Chain(stageOf(o), "input", o.IPv6)
 	}
+	return Chain(stageOf(o), "forward", o.IPv6)
 }
 
 func protocolWord(o node.Opening) string {
@@ -53,74 +60,137 @@ func portWord(o node.Opening) string {
 	return strings.Replace(node.Ports{o.Ports}.String(), "-", ":", 1)
 }
 
+// Rule is one of our openings as a line for iptables-restore, in the order of words that ufw itself writes.
+func Rule(o node.Opening) string {
+	rule, verdict := []string{"-A", ChainOf(o)}, "ACCEPT"
+	add := func(applies bool, arguments ...string) {
+		if applies {
+			rule = append(rule, arguments...)
+		}
+	}
+	add(o.Link != "", "-i", o.Link)
+	add(o.Protocol != node.AnyProtocol, "-p", protocolWord(o))
+	add(o.Kind >= node.ToPods, "-d", o.PodsText())
+	add(o.Ports.First != o.Ports.Last, "-m", "multiport", "--dports", portWord(o))
+	add(o.Ports.First == o.Ports.Last && o.Ports.First != 0, "--dport", portWord(o))
+	add(!o.FromAnywhere(), "-s", o.SourceText())
+	add(o.Kind == node.TranslatedToPods, "-m", "conntrack", "--ctstate", "DNAT")
+	add(IsRaw(o), "-m", "comment", "--comment", Mark+string(o.From))
+	switch o.Kind {
+	case node.TranslatedToPods:
+		// It must come before the rule that drops, whichever of the two was added first.
+		rule[0] = "-I"
+	case node.NothingElseToPods:
+		verdict = "DROP"
+	}
+	return strings.Join(append(rule, "-j", verdict), " ")
+}
+
 // lines is an opening as ufw itself writes it.
 func lines(o node.Opening) []string {
 	if IsRaw(o) {
-		return []string{"-A " + strings.Join(RawRule(o), " ")}
+		return []string{Rule(o)}
 	}
-	action, hook, destination := "allow", "input", node.Anywhere(o.IPv6).String()
+	action, destination, direction := "allow", node.Anywhere(o.IPv6).String(), strings.TrimSuffix("in_"+o.Link, "_")
 	if o.Kind != node.ToHost {
-		action, hook = "route:allow", "forward"
+		action = "route:allow"
 	}
-	rule := "-A " + Chain("user", hook, o.IPv6)
-	if o.Protocol != node.AnyProtocol {
-		rule += " -p " + protocolWord(o)
-	}
-	switch {
-	case o.Kind == node.ToPods:
+	if o.Kind == node.ToPods {
 		destination = o.PodsText()
-		rule += " -d " + destination
-	case o.Ports.First != o.Ports.Last:
-		rule += " -m multiport --dports " + portWord(o)
-	case o.Ports.First != 0:
-		rule += " --dport " + portWord(o)
-	}
-	if !o.FromAnywhere() {
-		rule += " -s " + o.SourceText()
 	}
 	return []string{
-		fmt.Sprintf("%s%s %s %s %s any %s in comment=%x", tupleMark, action, protocolWord(o), portWord(o), destination, o.SourceText(), Mark+string(o.From)),
-		rule + " -j ACCEPT",
+		fmt.Sprintf("%s%s %s %s %s any %s %s comment=%x", tupleMark, action, protocolWord(o), portWord(o), destination, o.SourceText(), direction, Mark+string(o.From)),
+		Rule(o),
 		"",
 	}
 }
 
-// parse reads a line that could be an opening. From is empty unless it is ours. A tuple has the form
+// parse reads a line that could be an opening. From is empty unless it has our comment. A tuple has the form
 //
 //	### tuple ### ACTION PROTOCOL PORTS DESTINATION SOURCE-PORTS SOURCE DIRECTION [comment=HEX]
-func parse(line string) (o node.Opening, isOpening bool) {
-	var comment string
-	if tuple, isTuple := strings.CutPrefix(line, tupleMark); isTuple {
-		tuple, encoded, _ := strings.Cut(tuple, " comment=")
-		decoded, _ := hex.DecodeString(strings.TrimSpace(encoded))
-		fields := strings.Fields(tuple)
-		if len(fields) != 7 || fields[4] != "any" || fields[6] != "in" {
-			return o, false
+func (c Config) parse(line string) (o node.Opening, isOpening bool) {
+	tuple, isTuple := strings.CutPrefix(line, tupleMark)
+	if !isTuple {
+		if strings.Contains(line, Mark) {
+			o, isOpening = c.ParseRule(line)
 		}
-		comment = string(decoded)
-		o = node.Opening{Kind: node.ToHost, Protocol: node.Protocol(strings.Replace(fields[1], "esp", string(node.ESP), 1)), Source: node.ParseNetwork(fields[5])}
-		ports, _ := node.ParsePorts(strings.ReplaceAll(fields[2], ":", "-"))
-		routed, destination := strings.HasPrefix(fields[0], "route:"), node.ParseNetwork(fields[3])
-		switch {
-		case len(ports) > 1 || !routed && destination.Bits() != 0:
-			return o, false
-		case routed && destination.Bits() != 0:
-			o.Kind, o.Pods = node.ToPods, destination
-		case routed:
-			o.Kind = node.ThroughHost
-		}
-		if len(ports) == 1 {
-			o.Ports = ports[0]
-		}
-	} else if fields := strings.Fields(line); len(fields) == 12 && fields[0] == "-A" && strings.HasPrefix(fields[9], Mark) {
-		comment = fields[9]
-		o = node.Opening{Kind: node.ToHost, Protocol: node.Protocol(fields[5]), Source: node.ParseNetwork(fields[3])}
+		return o, isOpening && o.From != ""
 	}
-	if from, isOurs := strings.CutPrefix(comment, Mark); isOurs {
-		o.From = node.Source(from)
+	tuple, encoded, _ := strings.Cut(tuple, " comment=")
+	comment, _ := hex.DecodeString(strings.TrimSpace(encoded))
+	fields := strings.Fields(tuple)
+	if len(fields) != 7 || fields[4] != "any" || !strings.HasPrefix(fields[6], "in") || strings.Contains(fields[6], "!") {
+		return o, false
+	}
+	o = node.Opening{Kind: node.ToHost, Protocol: node.Protocol(strings.Replace(fields[1], "esp", string(node.ESP), 1)), Source: node.ParseNetwork(fields[5])}
+	_, o.Link, _ = strings.Cut(fields[6], "_")
+	ports, _ := node.ParsePorts(strings.ReplaceAll(fields[2], ":", "-"))
+	routed, destination := strings.HasPrefix(fields[0], "route:"), node.ParseNetwork(fields[3])
+	switch {
+	case len(ports) > 1 || !routed && destination.Bits() != 0:
+		return o, false
+	case routed && destination.Bits() != 0:
+		o.Kind, o.Pods = node.ToPods, destination
+	case routed:
+		o.Kind = node.ThroughHost
+	}
+	if len(ports) == 1 {
+		o.Ports = ports[0]
+	}
+	if strings.TrimPrefix(fields[0], "route:") == "allow" {
+		o.From = senderIn(string(comment))
 	}
 	o.IPv6 = o.Source.Addr().Is6()
 	return o, o.Source.IsValid()
+}
+
+// senderIn is empty for a comment that is not exactly one of ours.
+func senderIn(comment string) node.Source {
+	from, _ := lists.Find([]node.Source{node.FromNodes, node.FromPods, node.FromClients, node.FromEtcdClients}, func(from node.Source) bool {
+		return comment == Mark+string(from)
+	})
+	return from
+}
+
+// ParseRule reads what Rule wrote, also as iptables -S prints it. From is empty for a rule without our comment.
+func (c Config) ParseRule(line string) (o node.Opening, isOpening bool) {
+	fields := splitQuoted(line)
+	if len(fields) < 4 || len(fields)%2 != 0 || fields[0] != "-A" && fields[0] != "-I" {
+		return o, false
+	}
+	o = node.Opening{Kind: node.ToHost, Protocol: node.AnyProtocol, IPv6: strings.HasPrefix(fields[1], "ufw6-")}
+	o.Source = node.Anywhere(o.IPv6)
+	if strings.HasSuffix(fields[1], "-forward") {
+		o.Kind = node.ThroughHost
+	}
+	for pair := range slices.Chunk(fields[2:], 2) {
+		switch option, value := pair[0], pair[1]; {
+		case option == "-m", option == "-j" && value == "ACCEPT":
+		case option == "-s":
+			o.Source = node.ParseNetwork(value)
+		case option == "-i":
+			o.Link = value
+		case option == "-p":
+			o.Protocol = cmp.Or(c.protocol(value), node.AnyProtocol)
+		case option == "-d" && o.Kind == node.ThroughHost:
+			o.Kind, o.Pods = node.ToPods, node.ParseNetwork(value)
+		case option == "--ctstate" && value == "DNAT" && o.Kind == node.ToPods:
+			o.Kind = node.TranslatedToPods
+		case option == "-j" && value == "DROP" && o.Kind == node.ToPods:
+			o.Kind = node.NothingElseToPods
+		case option == "--comment":
+			o.From = senderIn(value)
+		case option == "--dport" || option == "--dports":
+			ports := node.PortsIn(strings.ReplaceAll(value, ":", "-"))
+			if len(ports) != 1 {
+				return o, false
+			}
+			o.Ports = ports[0]
+		default:
+			return o, false
+		}
+	}
+	return o, o.Source.IsValid() && fields[len(fields)-2] == "-j" && fields[1] == ChainOf(o)
 }
 
 // Openings returns our rules, and the operator's that ufw would take for one of ours, whatever their action.
@@ -128,7 +198,7 @@ func parse(line string) (o node.Opening, isOpening bool) {
 func (c Config) Openings() (ours, theirs []node.Opening) {
 	for _, file := range RuleFiles {
 		for line := range strings.Lines(c.Files[file]) {
-			switch o, isOpening := parse(line); {
+			switch o, isOpening := c.parse(line); {
 			case isOpening && o.From != "":
 				ours = append(ours, o)
 			case isOpening:
@@ -150,8 +220,8 @@ func (c Config) Edit(add, remove []node.Opening) (map[string]string, error) {
 	}
 	edited := map[string]string{}
 	for _, file := range slices.Sorted(maps.Keys(coming)) {
-		kept := without(strings.Split(c.Files[file], "\n"), going)
-		at := placeIn(kept, strings.Contains(file, "before"))
+		kept := c.without(strings.Split(c.Files[file], "\n"), going)
+		at := placeIn(kept, !strings.Contains(file, "user"))
 		if at < 0 {
 			return nil, fmt.Errorf("%s is not laid out as ufw writes it", file)
 		}
@@ -161,11 +231,11 @@ func (c Config) Edit(add, remove []node.Opening) (map[string]string, error) {
 }
 
 // without drops openings. A tuple takes with it the iptables rules below it, and the empty line after those.
-func without(all []string, going map[node.Opening]bool) []string {
+func (c Config) without(all []string, going map[node.Opening]bool) []string {
 	var kept []string
 	inTuple := false
 	for _, line := range all {
-		if o, isOpening := parse(line); isOpening && o.From != "" && going[o] {
+		if o, isOpening := c.parse(line); isOpening && o.From != "" && going[o] {
 			inTuple = strings.HasPrefix(line, tupleMark)
 			continue
 		}
@@ -177,8 +247,8 @@ func without(all []string, going map[node.Opening]bool) []string {
 	return kept
 }
 
-// placeIn finds where new rules go: in before.rules at the end of the filter table, and in user.rules after the site's rules.
-func placeIn(all []string, before bool) int {
+// placeIn finds where new rules go: a raw one at the end of the filter table, and the others after the site's rules.
+func placeIn(all []string, raw bool) int {
 	find := func(from int, wanted string) int {
 		for i := max(from, 0); from >= 0 && i < len(all); i++ {
 			if strings.TrimSpace(all[i]) == wanted {
@@ -187,71 +257,33 @@ func placeIn(all []string, before bool) int {
 		}
 		return -1
 	}
-	if end := find(0, "### END RULES ###"); end >= 0 && !before {
+	if end := find(0, "### END RULES ###"); end >= 0 && !raw {
 		return end
 	}
 	// A user.rules that ufw has never written has no such line.
 	return find(find(0, "*filter"), "COMMIT")
 }
 
-// Commands returns what an operator runs to add the openings. One that is needed for several sources becomes a loop.
-func Commands(firewall node.HostFirewall, openings []node.Opening) []string {
-	var commands []string
-	for rest := openings; len(rest) > 0; {
-		first := rest[0]
-		var sources []string
-		replaces := false
-		for ; len(rest) > 0 && sameButForSource(first, rest[0]); rest = rest[1:] {
-			twin := rest[0]
-			twin.From, twin.First = "", false
-			sources, replaces = append(sources, rest[0].SourceText()), replaces || first.First && slices.Contains(firewall.Theirs, twin)
+// Script is the input for iptables-restore that makes a change to the rules of one IP stack, which iptables -S has listed.
+func (c Config) Script(listed string, change node.FirewallChange, ipv6 bool) string {
+	going := map[node.Opening]bool{}
+	for _, o := range slices.Concat(change.Remove, change.Add) {
+		if !IsRaw(o) {
+			// ufw keeps its comments out of the kernel.
+			o.From = ""
 		}
-		source := "<source>"
-		if len(sources) == 1 {
-			source = sources[0]
+		going[o] = true
+	}
+	var script strings.Builder
+	for line := range strings.Lines(listed) {
+		if o, isOpening := c.ParseRule(line); isOpening && going[o] {
+			script.WriteString("-D" + strings.TrimPrefix(line, "-A"))
 		}
-		text := command(first, source)
-		if replaces {
-			// ufw will not prepend a rule that it has with another action. Adding it changes that action, and then it can go.
-			text = strings.Replace(text, " prepend ", " ", 1) + " && " + strings.Replace(text, " prepend ", " delete ", 1) + " && " + text
+	}
+	for _, o := range change.Add {
+		if o.IPv6 == ipv6 {
+			script.WriteString(Rule(o) + "\n")
 		}
-		if len(sources) > 1 {
-			text = "for source in " + words.Command(sources...) + "; do " + text + "; done"
-		}
-		commands = append(commands, text)
 	}
-	if firewall.Running && slices.ContainsFunc(openings, IsRaw) {
-		commands = append(commands, "ufw reload")
-	}
-	return commands
-}
-
-func sameButForSource(a, b node.Opening) bool {
-	a.Source = b.Source
-	return a == b
-}
-
-func command(o node.Opening, source string) string {
-	if IsRaw(o) {
-		chain := Chain("before", "input", o.IPv6)
-		return words.Command("sed", "-i", fmt.Sprintf("/^:%s /a -A %[1]s -s %s -p %s -j ACCEPT", chain, source, o.Protocol), Home(o))
-	}
-	argv := []string{"ufw"}
-	if o.Kind != node.ToHost {
-		argv = append(argv, "route")
-	}
-	if o.First {
-		argv = append(argv, "prepend")
-	}
-	argv = append(argv, "allow", "from", source)
-	switch {
-	case o.Kind == node.ToPods:
-		argv = append(argv, "to", o.PodsText())
-	case o.Ports != node.PortRange{}:
-		argv = append(argv, "to", "any", "port", portWord(o))
-	}
-	if o.Protocol != node.AnyProtocol {
-		argv = append(argv, "proto", protocolWord(o))
-	}
-	return words.Command(argv...)
+	return "*filter\n" + script.String() + "COMMIT\n"
 }

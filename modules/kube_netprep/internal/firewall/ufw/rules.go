@@ -81,7 +81,7 @@ func (c Config) stage(stage, hook string, ipv6 bool) []node.FirewallRule {
 	underOurTuple := false
 	for i, line := range strings.Split(c.Files[file], "\n") {
 		if strings.HasPrefix(line, "#") {
-			o, _ := parse(line)
+			o, _ := c.parse(line)
 			underOurTuple = o.From != ""
 			continue
 		}

@@ -18,7 +18,7 @@ import (
 
 const changeLimit = 5 * time.Minute
 
-// Apply changes our ipsets, zone and policies. If firewalld rejects the result, it puts the previous files back.
+// Apply changes our services, zone and policies. If firewalld rejects the result, it puts the previous files back.
 // Files are written directly, since each call of firewall-cmd costs as much as the whole change.
 func Apply(change node.FirewallChange) error {
 	before := ourFiles(hostfs.Host)
@@ -41,32 +41,14 @@ func Apply(change node.FirewallChange) error {
 	}
 	if err = load(change, openings); err != nil {
 		previous, _ := firewalldconf.Openings(before)
-		if errBack := errors.Join(write(before), putBack(change, previous)); errBack != nil {
+		if errBack := errors.Join(write(before), load(change, previous)); errBack != nil {
 			return fmt.Errorf("%w; loading the previous configuration failed too: %w", err, errBack)
 		}
 	}
 	return err
 }
 
-// putBack reloads only if the change did. No other change has made sure that a reload would lose nothing.
-func putBack(change node.FirewallChange, previous []node.Opening) error {
-	if change.Reload {
-		return load(change, previous)
-	}
-	entries := map[string][]string{}
-	for _, o := range previous {
-		if set := firewalldconf.Ours.Home(o); set.IsSet() {
-			entries[set.Name] = append(entries[set.Name], o.SourceText())
-		}
-	}
-	daemon := bus.Open(api, changeLimit)
-	for name, addresses := range entries {
-		daemon.Call(nil, runningPath, api+".ipset.setEntries", name, addresses)
-	}
-	return daemon.Close()
-}
-
-// write keeps the configuration valid at every moment: an ipset comes before the policies that use it, and goes after them.
+// write keeps the configuration valid at every moment: a service comes before the policies that use it, and goes after them.
 func write(files map[firewalldconf.Object]string) error {
 	objects := firewalldconf.Ours.Objects()
 	for _, object := range objects {
@@ -103,16 +85,15 @@ func check(live bool) error {
 	return daemon.Close()
 }
 
-// load needs no reload for a change of the nodes alone. A reload drops new connections while it lasts.
+// load needs no reload for a change of the nodes or the clients alone. A reload drops new connections while it lasts.
 func load(change node.FirewallChange, openings []node.Opening) error {
 	daemon := bus.Open(api, changeLimit)
 	if !change.Reload {
-		// Removals come first, because firewalld refuses an entry that overlaps another.
-		for _, o := range change.Remove {
-			daemon.Call(nil, runningPath, api+".ipset.removeEntry", firewalldconf.Ours.Home(o).Name, o.SourceText())
-		}
-		for _, o := range change.Add {
-			daemon.Call(nil, runningPath, api+".ipset.addEntry", firewalldconf.Ours.Home(o).Name, o.SourceText())
+		for object, settings := range firewalldconf.Loaded(openings) {
+			if object.Directory == firewalldconf.Policies {
+				// The daemon adds the new rules before it removes the old.
+				daemon.Call(nil, runningPath, api+".policy.setPolicySettings", object.Name, map[string]any{"rich_rules": settings["rich_rules"]})
+			}
 		}
 		return daemon.Close()
 	}
@@ -124,7 +105,7 @@ func load(change node.FirewallChange, openings []node.Opening) error {
 	}
 	// Old releases pass over a file that they do not like, and report success.
 	for object := range maps.Keys(firewalldconf.Files(openings)) {
-		if object.Directory == "policies" && !slices.Contains(policies, object.Name) {
+		if object.Directory == firewalldconf.Policies && !slices.Contains(policies, object.Name) {
 			return fmt.Errorf("firewalld did not load %s", object.Path())
 		}
 	}

@@ -24,7 +24,7 @@ const (
 	askLimit = 30 * time.Second
 )
 
-// setting is one thing that a zone, a policy or an ipset holds. An empty key stands for the object itself.
+// setting is one thing that a zone, a policy, a service or an ipset holds. An empty key stands for the object itself.
 type setting struct{ kind, object, key, value string }
 
 func (s setting) String() string {
@@ -46,9 +46,11 @@ func (s setting) denies() bool {
 	return false
 }
 
-// mayShutOut also counts what moves a packet into another zone, or ahead of the zones.
-func (s setting) mayShutOut() bool {
-	return s.denies() || slices.Contains([]string{"source", "interface", "target", "entry", "direct rule", "passthrough"}, s.key)
+// mayShutOut also counts what diverts a packet, moves it into another zone, or changes which policy it meets first.
+func (s setting) mayShutOut(running settingSet) bool {
+	moves := slices.Contains([]string{"ingress zone", "egress zone", "priority", "ingress priority", "egress priority"}, s.key)
+	return s.denies() || moves && running[setting{kind: s.kind, object: s.object}] ||
+		slices.Contains([]string{"source", "interface", "target", "entry", "direct rule", "passthrough", "forward port"}, s.key)
 }
 
 type settingSet map[setting]bool
@@ -58,7 +60,7 @@ func (set settingSet) add(kind, object, key string, value any) {
 	set[setting{kind: kind, object: object}] = true
 	key = strings.ReplaceAll(strings.NewReplacer("rules_str", "", "rich_rules", "").Replace(key), "_", " ")
 	switch v := reflect.ValueOf(value); {
-	case slices.Contains([]string{"short", "description", "version"}, key), v.IsZero():
+	case slices.Contains([]string{"short", "description", "version"}, key), !v.IsValid() || v.IsZero():
 	case v.Kind() == reflect.Slice:
 		for i := range v.Len() {
 			text := strings.Trim(fmt.Sprint(v.Index(i)), "[]")
@@ -87,7 +89,7 @@ func (set settingSet) without(other settingSet) []setting {
 }
 
 // ask returns the running and the saved settings, both in the daemon's own words.
-func ask() (running, saved settingSet, defaultZone string, err error) {
+func ask(config *firewalldconf.Config) (running, saved settingSet, defaultZone string, err error) {
 	daemon := bus.Open(api, askLimit)
 	running, saved = settingSet{}, settingSet{}
 	for _, k := range []struct{ kind, list, get, listSaved, findSaved, getSaved string }{
@@ -129,13 +131,45 @@ func ask() (running, saved settingSet, defaultZone string, err error) {
 		saved.add("direct.xml", "", key, later)
 	}
 	daemon.Call(&defaultZone, runningPath, api+".getDefaultZone")
+	for names := servicesInUse(running, defaultZone); len(names) > 0; names = names[1:] {
+		if name := names[0]; !running[setting{kind: "service", object: name}] {
+			var values map[string]any
+			daemon.Call(&values, runningPath, api+".getServiceSettings2", name)
+			inFile := config.Service(name).Settings()
+			for _, key := range []string{"ports", "protocols", "source_ports", "includes"} {
+				running.add("service", name, key, values[key])
+				if !(setting{object: name}).isOurs() {
+					saved.add("service", name, key, inFile[key])
+				}
+			}
+			included, _ := values["includes"].([]string)
+			names = append(names, included...)
+		}
+	}
 	return running, saved, defaultZone, daemon.Close()
+}
+
+// servicesInUse names those that a reload could change under somebody. There are hundreds of others.
+func servicesInUse(running settingSet, defaultZone string) (names []string) {
+	entered := map[string]bool{defaultZone: true}
+	for s := range running {
+		entered[s.object] = entered[s.object] || s.key == "source" || s.key == "interface" || s.key == "ingress zone"
+	}
+	for s := range running {
+		if _, rest, inRule := strings.Cut(" "+s.value, ` service name="`); inRule && entered[s.object] {
+			name, _, _ := strings.Cut(rest, `"`)
+			names = append(names, name)
+		} else if s.key == "service" && entered[s.object] {
+			names = append(names, s.value)
+		}
+	}
+	return names
 }
 
 // compareWithDaemon notes how the running firewall differs from the saved one. It also replaces what NetworkManager's
 // profiles could assign with what they have assigned.
 func compareWithDaemon(firewall *node.HostFirewall, config *firewalldconf.Config, networkManagerRuns bool) {
-	running, saved, defaultZone, err := ask()
+	running, saved, defaultZone, err := ask(config)
 	if err != nil {
 		firewall.Silent = err.Error()
 		return
@@ -150,7 +184,7 @@ func compareWithDaemon(firewall *node.HostFirewall, config *firewalldconf.Config
 		assignment := firewalldconf.Assignment{Interface: s.value, Zone: s.object}
 		switch {
 		case s.isOurs():
-			if s.key == "rule" || s.key == "entry" || s.key == "source" || s.key == "" {
+			if s.key != "priority" && s.key != "target" && s.key != "forward" {
 				loaded[s] = true
 			}
 		case s.key == "interface" && (s.object == defaultZone || slices.Contains(config.Assigned, assignment) ||
@@ -172,7 +206,7 @@ func compareWithDaemon(firewall *node.HostFirewall, config *firewalldconf.Config
 			continue
 		}
 		firewall.Unloaded = append(firewall.Unloaded, s.String())
-		if s.mayShutOut() {
+		if s.mayShutOut(running) {
 			firewall.Closing = append(firewall.Closing, s.String())
 		}
 	}
@@ -186,15 +220,10 @@ func putsItselfBack(s setting) bool {
 
 func settingsOf(openings []node.Opening) settingSet {
 	set := settingSet{}
-	for _, o := range openings {
-		home, text := firewalldconf.Ours.Home(o), []string{firewalldconf.Ours.Text(o)}
-		switch o.Kind {
-		case node.SetMember:
-			set.add("ipset", home.Name, "entries", text)
-		case node.PodZone:
-			set.add("zone", home.Name, "sources", text)
-		default:
-			set.add("policy", home.Name, "rich_rules", text)
+	kinds := map[string]string{firewalldconf.Services: "service", firewalldconf.Zones: "zone", firewalldconf.Policies: "policy"}
+	for object, settings := range firewalldconf.Loaded(openings) {
+		for key, values := range settings {
+			set.add(kinds[object.Directory], object.Name, key, values)
 		}
 	}
 	return set

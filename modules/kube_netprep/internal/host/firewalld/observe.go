@@ -57,11 +57,14 @@ func Observe(r hostfs.Root, running, networkManagerRuns bool) *node.HostFirewall
 		compareWithDaemon(firewall, &config, networkManagerRuns)
 	}
 	firewall.Input, firewall.Forward = config.Rules()
-	firewall.Theirs = config.Theirs()
+	firewall.Theirs, firewall.Zones = config.Theirs(), config.ZonesInUse()
 	firewall.ClosedZones, firewall.StrictForward = config.ClosedZones(), config.StrictForward()
-	firewall.FiltersOutput = config.FiltersOutput()
+	firewall.FiltersOutput, firewall.DeniesInEveryZone = config.FiltersOutput(), config.DeniesInEveryZone()
 	firewall.NoPolicies = !r.Exists(defaults + "policies")
-	firewall.Objects = slices.Concat(slices.Sorted(maps.Keys(config.Policies)), slices.Sorted(maps.Keys(config.IPSets)))
+	firewall.Objects = slices.Sorted(maps.Keys(config.Policies))
+	for _, file := range r.List(changes + firewalldconf.Services) {
+		firewall.Objects = append(firewall.Objects, strings.TrimSuffix(file, ".xml"))
+	}
 	firewall.ReloadFlushes = whyReloadFlushes(r, config)
 	return firewall
 }

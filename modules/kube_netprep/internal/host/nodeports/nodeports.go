@@ -1,7 +1,4 @@
 // Package nodeports keeps the nftables table that limits NodePorts to the cluster's clients, and the unit that loads it at boot.
-//
-// kube-proxy translates a NodePort's address before firewalld or ufw sees the packet. firewalld then accepts it ahead of
-// every policy, and kube-proxy's own rule does so ahead of ufw. Only a table of our own can refuse it.
 package nodeports
 
 import (
@@ -12,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"kube_netprep/modules/kube_netprep/internal/firewall"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter"
 	"kube_netprep/modules/kube_netprep/internal/host/program"
@@ -23,25 +21,6 @@ const (
 	unitName = "kube_netprep-nodeports.service"
 	unitFile = "/etc/systemd/system/" + unitName
 	wantedBy = "/etc/systemd/system/multi-user.target.wants/" + unitName
-
-	unit = `# Written by kube_netprep for cluster_clients. Its next run undoes any change that is made here.
-[Unit]
-Description=Limit Kubernetes NodePorts to the cluster's clients
-# The default dependencies would make a cycle with cloud-init, which waits for the network early in the boot.
-DefaultDependencies=no
-Wants=network-pre.target
-Before=network-pre.target
-After=local-fs.target nftables.service
-ConditionPathExists=` + node.GuardFile + `
-
-[Service]
-Type=oneshot
-RemainAfterExit=yes
-ExecStart=nft -f ` + node.GuardFile + `
-
-[Install]
-WantedBy=multi-user.target
-`
 )
 
 // Observe starts no program. In an image, live is false and the kernel's table does not count.
@@ -51,7 +30,7 @@ func Observe(r hostfs.Root, kernel node.Netfilter, live bool) node.NodePortGuard
 	return node.NodePortGuard{
 		Ruleset: r.Text(node.GuardFile),
 		Present: loaded || enabled || cutOff || r.Exists(unitFile) || r.Exists(node.GuardFile),
-		Whole:   (loaded || !live || kernel.Unreadable != "") && enabled && !cutOff && r.Text(unitFile) == unit && r.Exists(node.GuardFile),
+		Whole:   (loaded || !live || kernel.Unreadable != "") && enabled && !cutOff && r.Text(unitFile) == firewall.GuardUnit && r.Exists(node.GuardFile),
 	}
 }
 
@@ -62,7 +41,7 @@ func Set(ruleset string, live bool) error {
 			return err
 		}
 	}
-	if err := errors.Join(state.WriteFile(unitFile, unit), os.MkdirAll(filepath.Dir(wantedBy), 0o755)); err != nil {
+	if err := errors.Join(state.WriteFile(unitFile, firewall.GuardUnit), os.MkdirAll(filepath.Dir(wantedBy), 0o755)); err != nil {
 		return fmt.Errorf("writing %s: %w", unitFile, err)
 	}
 	if err := os.Symlink(unitFile, wantedBy); err != nil && !errors.Is(err, fs.ErrExist) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,8 +24,8 @@ const (
 
 // Apply changes our rules. If the kernel rejects the result, it puts the previous files back.
 //
-// It writes the rules as ufw does and loads them as ufw does, but all at once. The ufw command takes one rule at a time,
-// which is minutes for a large cluster, and in an image it would change the firewall of the machine that builds it.
+// It writes the rules as ufw does, but all at once. The ufw command takes one rule at a time, which is minutes for a
+// large cluster, and in an image it would change the firewall of the machine that builds it.
 func Apply(change node.FirewallChange) error {
 	if change.Live {
 		unlock, err := lock()
@@ -36,33 +35,27 @@ func Apply(change node.FirewallChange) error {
 		defer unlock()
 	}
 	before := readConfig(hostfs.Host)
-	edited, err := before.Edit(change.Add, change.Remove)
+	// The files hold each of our rules for as long as the kernel does, so that a run that is killed leaves none unlisted.
+	err := edit(change.Add, nil)
+	if err == nil && change.Live {
+		err = load(before, change)
+	}
+	if err != nil {
+		return errors.Join(err, write(before.Files))
+	}
+	return edit(nil, change.Remove)
+}
+
+func edit(add, remove []node.Opening) error {
+	edited, err := readConfig(hostfs.Host).Edit(add, remove)
 	if err != nil {
 		return err
 	}
-	if change.Live {
-		if err := os.WriteFile(unloadedMark, nil, 0o644); err != nil {
-			return err
-		}
-	}
-	put := func(files map[string]string) error {
-		if err := write(files); err != nil || !change.Live {
-			return err
-		}
-		return load(readConfig(hostfs.Host))
-	}
-	if err = put(edited); err != nil {
-		// Where the site's own rules are what the kernel rejects, this fails the same way and the kernel keeps what it had.
-		if errBack := put(before.Files); errBack != nil {
-			err = fmt.Errorf("%w; the previous configuration does not load either", err)
-		}
-	}
-	_ = os.Remove(unloadedMark)
-	return err
+	return write(edited)
 }
 
 func write(files map[string]string) error {
-	for _, file := range editedFiles {
+	for _, file := range ufwconf.RuleFiles {
 		current := hostfs.Host.Text(file)
 		content, given := files[file]
 		if !given {
@@ -83,9 +76,10 @@ func write(files map[string]string) error {
 	return nil
 }
 
-// load gives the kernel the rules of user.rules, and ours of before.rules. Unlike "ufw reload" it never stops the firewall.
-func load(config ufwconf.Config) error {
-	ours, _ := config.Openings()
+// load changes our own rules in the kernel, and no other. Loading the files would also put into force whatever the site
+// has edited there and not loaded yet, and drop the rules that are only in the kernel.
+func load(config ufwconf.Config, change node.FirewallChange) error {
+	scripts := map[string]string{}
 	for _, ipv6 := range []bool{false, true} {
 		iptables := "iptables"
 		if ipv6 {
@@ -93,22 +87,18 @@ func load(config ufwconf.Config) error {
 				continue
 			}
 		}
-		listed, err := program.Run("", iptables, "--wait", "-S", ufwconf.Chain("before", "input", ipv6))
+		// Our rules would be gone after a boot at which ufw cannot load the file.
+		if _, err := program.Run(hostfs.Host.Text(ufwconf.File("user", ipv6)), iptables+"-restore", "--wait", "--noflush", "--test"); err != nil {
+			return err
+		}
+		listed, err := program.Run("", iptables, "--wait", "-S")
 		if err != nil {
 			return err
 		}
-		script := config.Files[ufwconf.File("user", ipv6)] + "\n*filter\n"
-		for line := range strings.Lines(listed) {
-			if rule, isRule := strings.CutPrefix(line, "-A "); isRule && strings.Contains(rule, ufwconf.Mark) {
-				script += "-D " + rule
-			}
-		}
-		for _, o := range ours {
-			if ufwconf.IsRaw(o) && o.IPv6 == ipv6 {
-				script += "-I " + strings.Join(ufwconf.RawRule(o), " ") + "\n"
-			}
-		}
-		if _, err := program.Run(script+"COMMIT\n", iptables+"-restore", "--wait", "--noflush"); err != nil {
+		scripts[iptables] = config.Script(listed, change, ipv6)
+	}
+	for iptables, script := range scripts {
+		if _, err := program.Run(script, iptables+"-restore", "--wait", "--noflush"); err != nil {
 			return err
 		}
 	}

@@ -14,11 +14,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
-const (
-	unit = "ufw.service"
-	// unloadedMark exists from before our files are changed until the kernel has the same rules. A boot loads them too, and clears it.
-	unloadedMark = "/run/kube_netprep-ufw-unloaded"
-)
+const unit = "ufw.service"
 
 // Observe returns nil when ufw is off and holds nothing of ours. It starts no program.
 func Observe(r hostfs.Root, kernel node.Netfilter) *node.HostFirewall {
@@ -44,11 +40,11 @@ func Observe(r hostfs.Root, kernel node.Netfilter) *node.HostFirewall {
 
 	config := readConfig(r)
 	var paths []string
-	for _, file := range editedFiles {
+	for _, file := range ufwconf.RuleFiles {
 		paths = append(paths, r.Path(file))
 	}
 	firewall.Ours, firewall.Theirs = config.Openings()
-	firewall.Leftovers = r.Exists(unloadedMark) || slices.ContainsFunc(paths, state.HasDraft)
+	firewall.Leftovers = slices.ContainsFunc(paths, state.HasDraft)
 	if !isOn && len(firewall.Ours) == 0 && !firewall.Leftovers {
 		return nil
 	}
@@ -62,8 +58,6 @@ func Observe(r hostfs.Root, kernel node.Netfilter) *node.HostFirewall {
 	}
 	return firewall
 }
-
-var editedFiles = []string{ufwconf.File("before", false), ufwconf.File("user", false), ufwconf.File("before", true), ufwconf.File("user", true)}
 
 func readConfig(r hostfs.Root) ufwconf.Config {
 	config := ufwconf.Config{Defaults: conffile.Variables(r.Text(ufwconf.DefaultsFile)), Files: map[string]string{}, Number: netdb.Of(r)}

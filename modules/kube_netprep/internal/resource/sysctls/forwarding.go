@@ -9,6 +9,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/step"
 )
 
 // routerAdvertisements is the needed_by of an accept_ra.
@@ -72,6 +73,33 @@ func (p planner) uplinksApart(needed []Sysctl) (findings []node.Finding) {
 		}
 	}
 	return findings
+}
+
+func pluginLinks(network node.Network) []string {
+	return slices.Compact(slices.Sorted(slices.Values(lists.Map(catalog.PodNetworks(network), func(r node.Route) string { return r.Link }))))
+}
+
+// forwardOnPluginLinks mends an interface of the plugin that has stopped forwarding. It is in no boot file and on no
+// record, since the interface goes with the next boot and comes back with the host's default.
+func (p planner) forwardOnPluginLinks(needed []Sysctl) (steps []step.Step, findings []node.Finding) {
+	// Turning the host's switch on sets them all.
+	if !p.InUse || p.EtcdOnly || p.Options.Resets() || !p.Options.IPv4 || p.facts.Sysctls[sysctlconf.ForwardIPv4].Value != "1" {
+		return nil, nil
+	}
+	for _, link := range pluginLinks(p.facts.Network) {
+		key := sysctlconf.LinkKey("ipv4", link, "forwarding")
+		failure, failed := p.facts.Failures.Of(node.KindSysctl, key)
+		isGiven := slices.ContainsFunc(needed, func(s Sysctl) bool { return s.Name == key })
+		switch live := p.facts.Sysctls[key]; {
+		case live.Value != "0" || isGiven:
+		case failed:
+			findings = append(findings, finding.New(finding.LinkNotForwarding, key, key+" is 0 and cannot be set, so pods behind "+link+" are cut off: "+failure.Reason,
+				"run: "+step.SetSysctl{Name: key, Value: "1"}.Command()).Blocking())
+		default:
+			steps = append(steps, step.SetSysctl{Name: key, Value: "1", Before: &live.Value})
+		}
+	}
+	return steps, findings
 }
 
 // guestBridges holds the beginnings of the names that container engines and hypervisors give their bridges.

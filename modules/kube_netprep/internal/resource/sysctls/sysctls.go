@@ -59,6 +59,8 @@ func Plan(needs *profile.Profile, facts *node.Facts, loaded modules.Planned) Pla
 	if i := slices.IndexFunc(planned.Steps, p.freesEphemeralPorts); i >= 0 && !needs.Options.Resets() {
 		planned.Unblocking, planned.Steps = []step.Step{planned.Steps[i]}, slices.Delete(slices.Clone(planned.Steps), i, i+1)
 	}
+	repairs, stuck := p.forwardOnPluginLinks(needed)
+	planned.Steps, planned.Findings = append(planned.Steps, repairs...), append(planned.Findings, stuck...)
 	return planned
 }
 
@@ -98,7 +100,7 @@ func Names(opts node.Options, network node.Network) []string {
 	for _, link := range network.AdvertisedLinks {
 		names = append(names, sysctlconf.LinkKey("ipv6", link, "accept_ra"))
 	}
-	for _, link := range network.Uplinks {
+	for _, link := range slices.Concat(network.Uplinks, pluginLinks(network)) {
 		names = append(names, sysctlconf.LinkKey("ipv4", link, "forwarding"))
 	}
 	return names
