@@ -9,7 +9,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/run"
 )
 
-// visit answers one of the connectivity test's visits. The other arguments are the host's options.
+// visit answers a visit of the connectivity test or the doctor. The other arguments are the host's options.
 func visit(request ansible.Request) (r peer.Result) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -21,15 +21,19 @@ func visit(request ansible.Request) (r peer.Result) {
 	}
 	asked := request.Args[peer.Key]
 	delete(request.Args, peer.Key)
-	return peer.Respond(asked, func(crossSubnet bool) (peer.Input, error) {
+	return peer.Respond(asked, func(visit peer.Visit) (peer.Input, error) {
 		opts, _, err := run.Parse(request.Args)
 		if err != nil {
 			return peer.Input{}, err
 		}
+		if visit.Doctor != nil {
+			// The doctor judges what runs, and takes nothing else from the options.
+			return peer.Input{Waived: opts.IgnoreFindings}, nil
+		}
 		// The network can be tested only on the host as it runs.
 		opts.Live = true
 		needs, facts := run.Inspect(opts)
-		return peer.InputOf(needs, facts, crossSubnet), nil
+		return peer.InputOf(needs, facts, visit.CrossSubnet), nil
 	})
 }
 

@@ -24,11 +24,13 @@ var version = "unreleased"
 const usage = `kube_netprep makes this host ready for Kubernetes networking.
 
 Usage: kube_netprep --check | --apply | --reset  [OPTION=VALUE...] [--json]
+       kube_netprep --doctor  [pod=NAMESPACE/NAME target=HOST:PORT] [--json]
        kube_netprep FILE | --help | --version
 
   --check  Compare the host with the options that were last applied. It changes nothing.
   --apply  Make the host ready.
   --reset  Undo the preparation, and remove what kube-proxy left behind.
+  --doctor Say why this node's pods, Services or DNS fail. It changes nothing, and exits 1 when it finds a cause.
   --json   Print the module's result in place of text.
 
 OPTION=VALUE is laid over the options that were last applied, and OPTION= unsets one.
@@ -49,6 +51,8 @@ func main() {
 		fmt.Print(usage, "\nOptions:\n", spec.Usage())
 	case slices.Equal(arguments, []string{"--version"}):
 		fmt.Println("kube_netprep", version)
+	case slices.Contains(arguments, doctorFlag):
+		os.Exit(asDoctor(arguments))
 	case slices.Equal(arguments, []string{peer.ResponderFlag}):
 		serveConnectivity()
 	case slices.Equal(arguments, []string{ansible.StandardInput}),

@@ -490,6 +490,7 @@ DOCUMENTATION:
       elements: str
       choices:
         - address_mismatch
+        - api_unreachable
         - boot_service_masked
         - clients_not_enforced
         - cluster_group_missing
@@ -497,6 +498,7 @@ DOCUMENTATION:
         - component_down
         - container_host
         - dataplane_unsupported
+        - dns_broken
         - duplicate_identity
         - ephemeral_ports_low
         - firewall_blocks
@@ -545,7 +547,11 @@ DOCUMENTATION:
         - peer_not_seen
         - peer_unreachable
         - plugin_leftovers
+        - plugin_unusable
+        - pod_route_broken
         - pod_route_captured
+        - pod_unreachable
+        - policy_blocks
         - port_in_use
         - reboot_required
         - removal_failed
@@ -554,6 +560,7 @@ DOCUMENTATION:
         - resolver_unusable
         - ruleset_flushed
         - service_route_missing
+        - service_rules_stale
         - stale_proxy_state
         - state_unreadable
         - strict_arp_required
@@ -563,6 +570,8 @@ DOCUMENTATION:
         - sysctl_readonly
         - sysctl_rejected
         - sysctl_unknown
+        - table_full
+        - traffic_lost
         - tunnel_broken
         - unreachable
         - variable_ignored

@@ -63,7 +63,7 @@ class Evidence:
         self, members: Mapping[str, Member], orders: Mapping[str, Data], reports: Mapping[str, Data], timeout: float
     ) -> None:
         """Each report has been given the key ordered: the controller's time at the second visit."""
-        self.members, self.reports = members, reports
+        self.members, self.reports, self.timeout = members, reports, timeout
         self.addresses = {(n, key): s["address"] for n, m in members.items() for key, s in stacks(m).items()}
         self.tunnel_addresses = {
             (n, key): s["tunnel_address"] for n, m in members.items() for key, s in stacks(m).items()

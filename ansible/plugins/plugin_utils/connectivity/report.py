@@ -10,6 +10,8 @@ from . import checks, flows, mtu, pods
 from .evidence import Evidence
 from .model import CODES, Data, Finding, Pair, finding, listed, sentence
 
+SOME_HOSTS = {"name": "hosts/all", "outcome": "untested", "reason": "the findings name what was left out"}
+
 
 class Draft(TypedDict):
     """What the module is to judge. verdict.Draft describes it."""
@@ -49,16 +51,19 @@ def draft(evidence: Evidence, known: Sequence[Finding]) -> tuple[Draft, dict[Pai
 
     covered, topics = checks.of(evidence, verdicts, findings, [gap for _, gap in _all_gaps(evidence)])
     if known or evidence.busy:
-        covered.append({"name": "hosts/all", "outcome": "untested", "reason": "the findings name what was left out"})
-        topics["hosts/all"] = "some hosts or pairs of hosts"
-    hosts = {name: member["host"] for name, member in evidence.members.items()}
+        covered.append(SOME_HOSTS)
+        topics[SOME_HOSTS["name"]] = "some hosts or pairs of hosts"
     return {
         "findings": findings,
         "checks": covered,
         "topics": topics,
-        "in_use": any(host["in_use"] for host in hosts.values()),
-        "waivers": {name: host["waived"] for name, host in hosts.items() if host["waived"]},
+        "in_use": any(member["host"]["in_use"] for member in evidence.members.values()),
+        "waivers": waivers(evidence),
     }, marks
+
+
+def waivers(evidence: Evidence) -> dict[str, list[str]]:
+    return {name: member["host"]["waived"] for name, member in evidence.members.items() if member["host"]["waived"]}
 
 
 def _silent_kubelets(evidence: Evidence) -> Iterator[Finding]:

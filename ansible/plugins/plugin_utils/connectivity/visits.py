@@ -117,6 +117,7 @@ class Visits(RoleAction):
     def start_responder(self, visit: Data, options: Options, *, is_server: bool, keeps_hostname: bool) -> None:
         settings = {"timeout": self.settings["timeout"], "lifetime": self.settings["lifetime"], "number": self._number}
         if result := self._visit("start", {**visit, **settings, "secret": self._notebook.read("secret")}, options):
+            is_server = is_server or result["host"].get("live", {}).get("is_server", False)
             roles = {"is_server": is_server, "keeps_hostname": keeps_hostname}
             self._notebook.write(f"member-{self._number}", {"number": self._number, "host": result["host"], **roles})
 
@@ -199,12 +200,12 @@ class Visits(RoleAction):
             write_file(markdown_file, markdown)
         return {"summary": summary, "verdict": verdict}
 
-    def judge(self, case: Mapping[str, Any]) -> Data:
+    def judge(self, case: Mapping[str, Any], **visit: object) -> Data:
         """Return the module's verdict. Where no host can give one, nothing counts as tested."""
         findings = list(case["findings"])
         if self._notebook.read(f"report-{self._number}") is not None:
             packed = base64.b64encode(gzip.compress(json.dumps(case, separators=(",", ":")).encode())).decode()
-            if result := self._visit("judge", {"case": packed}):
+            if result := self._visit("judge", {**visit, "case": packed}):
                 return dict(result["verdict"])
             findings = list(report.absentees({self._visited: self._pages("error")[self._visited]}, self.prefix))
         severity = "info" if self.check_mode else "error"

@@ -13,3 +13,11 @@ kube_netprep_connectivity_markdown: ""
 kube_netprep_connectivity_fail: true
 kube_netprep_connectivity_timeout: 4
 kube_netprep_connectivity_deadline: 0
+
+kube_netprep_doctor_json: ""
+kube_netprep_doctor_markdown: ""
+kube_netprep_doctor_fail: true
+kube_netprep_doctor_timeout: 4
+kube_netprep_doctor_deadline: 0
+kube_netprep_doctor_pod: ""
+kube_netprep_doctor_target: ""

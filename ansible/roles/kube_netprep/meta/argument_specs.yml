@@ -185,3 +185,41 @@ argument_specs:
           forks.
         type: raw
         default: 0
+  doctor:
+    short_description: "Say why a running cluster's network is broken"
+    description: >-
+      Needs no variable, changes nothing that lasts, and sets the fact C(kube_netprep_doctor).
+    author: The kube_netprep authors
+    options:
+      kube_netprep_doctor_json:
+        description: >-
+          A file on the controller that gets the report as JSON.
+        type: path
+      kube_netprep_doctor_markdown:
+        description: >-
+          A file on the controller that gets the report as Markdown.
+        type: path
+      kube_netprep_doctor_fail:
+        description: >-
+          After the report, fail the play if it has any error.
+        type: bool
+        default: true
+      kube_netprep_doctor_timeout:
+        description: >-
+          How many seconds a probe waits for its answer, from 1 to 60.
+        type: raw
+        default: 4
+      kube_netprep_doctor_deadline:
+        description: >-
+          After how many seconds a responder ends by itself. With 0, that is worked out from the number of hosts and
+          forks.
+        type: raw
+        default: 0
+      kube_netprep_doctor_pod:
+        description: >-
+          A pod as NAMESPACE/NAME, from which to try C(kube_netprep_doctor_target).
+        type: str
+      kube_netprep_doctor_target:
+        description: >-
+          A TCP port as HOST:PORT, to which that pod makes one handshake.
+        type: str

@@ -22,6 +22,7 @@ var entryPoints = []struct{ name, summary, description string }{
 		"them first, so that one host's bad value cannot stop the report."},
 	{"connectivity", "Test the network between the nodes", "Changes nothing that lasts, and sets the fact " +
 		"`kube_netprep_connectivity`. Reads the variables of `main` too."},
+	{"doctor", "Say why a running cluster's network is broken", "Needs no variable, changes nothing that lasts, and sets the fact `kube_netprep_doctor`."},
 }
 
 // entryVariable belongs to one entry point.
@@ -65,6 +66,8 @@ func argumentSpecs(options *spec.Schema) (string, error) {
 			writeOwnVariables(entry.open("options"), auditVariables)
 		case point.name == "connectivity":
 			writeOwnVariables(entry.open("options"), connectivityVariables)
+		case point.name == "doctor":
+			writeOwnVariables(entry.open("options"), doctorVariables)
 		default:
 			entry.line("options: *variables")
 		}

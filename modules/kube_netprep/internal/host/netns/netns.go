@@ -32,6 +32,15 @@ func New() (*Namespace, error) {
 	return &n, nil
 }
 
+// Open returns the namespace that is mounted at a path, such as a pod's. Do fails if the path is something else.
+func Open(path string) (*Namespace, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	return &Namespace{fd}, nil
+}
+
 // Run calls work in a namespace of its own, as Do does.
 func Run(work func() error) error {
 	n, err := New()

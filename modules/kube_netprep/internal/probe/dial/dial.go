@@ -81,11 +81,11 @@ func (t Test) TryFor(patience time.Duration) error {
 func (t Test) Connect(ctx context.Context) (conn net.Conn, err error) {
 	dialer := net.Dialer{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) error {
 		return control(raw, func(fd int) error {
-			if t.Protocol != TCP {
-				return nil
+			var err error
+			if t.From.At.Port() != 0 {
+				// Several connections may come from one marked port.
+				err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
 			}
-			// Several connections may come from one marked port.
-			err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
 			if t.SegmentSize != 0 {
 				err = errors.Join(err, unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_MAXSEG, min(t.SegmentSize, 32767)))
 			}

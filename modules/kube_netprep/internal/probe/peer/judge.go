@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 
+	"kube_netprep/modules/kube_netprep/internal/live"
 	"kube_netprep/modules/kube_netprep/internal/verdict"
 )
 
@@ -14,14 +15,17 @@ import (
 const largestCase = 64 << 20
 
 // judge gives the verdict on all hosts. It runs on one of them, since the controller may not be able to run this program.
-func judge(packed []byte) (Result, error) {
-	var draft verdict.Draft
-	text, err := gzip.NewReader(bytes.NewReader(packed))
+func judge(visit Visit) (Result, error) {
+	var all live.Case
+	text, err := gzip.NewReader(bytes.NewReader(visit.Case))
 	if err == nil {
-		err = json.NewDecoder(io.LimitReader(text, largestCase)).Decode(&draft)
+		err = json.NewDecoder(io.LimitReader(text, largestCase)).Decode(&all)
 	}
 	if err != nil {
 		return Result{}, fmt.Errorf("the hosts' reports cannot be read, or hold more than %d MiB: %w", largestCase>>20, err)
 	}
-	return Result{Verdict: new(verdict.Of(draft))}, nil
+	if visit.Doctor != nil {
+		return Result{Verdict: live.Diagnose(all)}, nil
+	}
+	return Result{Verdict: verdict.Of(all.Draft)}, nil
 }

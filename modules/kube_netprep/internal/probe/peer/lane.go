@@ -125,11 +125,23 @@ func (r *responder) receive(m wire.Message) bool {
 
 // openUDPLane uses an ordinary socket, as a pod would.
 func (s *stack) openUDPLane(at netip.AddrPort) (*lane, error) {
-	conn, err := dial.End{At: at}.ListenUDP()
+	conn, err := s.answerUDP(dial.End{At: at})
 	if err != nil {
 		return nil, err
 	}
 	s.closers = append(s.closers, conn)
+	return &lane{send: func(to netip.AddrPort, _ uint16, payload []byte) error {
+		_, err := conn.WriteToUDPAddrPort(payload, to)
+		return err
+	}}, nil
+}
+
+// answerUDP serves the run's messages until it is closed.
+func (r *responder) answerUDP(at dial.End) (*net.UDPConn, error) {
+	conn, err := at.ListenUDP()
+	if err != nil {
+		return nil, err
+	}
 	go func() {
 		buffer := make([]byte, wire.Size)
 		for {
@@ -137,13 +149,10 @@ func (s *stack) openUDPLane(at netip.AddrPort) (*lane, error) {
 			if errors.Is(err, net.ErrClosed) {
 				return
 			}
-			if m, ok := s.secret.Open(buffer[:n]); ok && s.receive(m) {
-				_, _ = conn.WriteToUDPAddrPort(s.secret.Seal(m.Reply()), from) // The caller reports the loss.
+			if m, ok := r.secret.Open(buffer[:n]); ok && r.receive(m) {
+				_, _ = conn.WriteToUDPAddrPort(r.secret.Seal(m.Reply()), from) // The caller reports the loss.
 			}
 		}
 	}()
-	return &lane{send: func(to netip.AddrPort, _ uint16, payload []byte) error {
-		_, err := conn.WriteToUDPAddrPort(payload, to)
-		return err
-	}}, nil
+	return conn, nil
 }

@@ -1,4 +1,4 @@
-// Package peer is a host's part of the connectivity test.
+// Package peer is a host's part of the connectivity test and of the doctor, which adds rows for the pods that run.
 //
 // The controller visits each host three times. The first visit starts a responder, the second sets it probing its
 // peers, and the third collects what it saw and stops it. A responder judges nothing: the controller finds the causes
@@ -8,6 +8,7 @@ package peer
 import (
 	"net/netip"
 
+	"kube_netprep/modules/kube_netprep/internal/live"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/probe/peer/witness"
 )
@@ -72,6 +73,8 @@ type Host struct {
 	KubeletDown bool        `json:"kubelet_down"`
 	Waived      []node.Code `json:"waived"`
 	Pods
+	// Live is set for the doctor.
+	Live *LiveHost `json:"live,omitempty"`
 	// Process is the responder's ID and start time, by which the later visits find its program.
 	Process [2]uint64 `json:"process"`
 }
@@ -136,6 +139,8 @@ type Order struct {
 	Targets  []Target    `json:"targets"`
 	// Callers is the number of hosts that probe this one.
 	Callers int `json:"callers"`
+	// Live is for the doctor.
+	Live live.Order `json:"live"`
 }
 
 // Target is a peer at one of its node addresses.
@@ -160,6 +165,8 @@ type Report struct {
 	Stopped float64 `json:"stopped"`
 	// Stalled is the longest time for which the responder got no CPU, in seconds.
 	Stalled float64 `json:"stalled"`
+	// Live is set for the doctor. The controller only hands it to the judge.
+	Live *live.Report `json:"live,omitempty"`
 }
 
 // Outcome is how the probes of a target went. A probe that is not listed has passed.

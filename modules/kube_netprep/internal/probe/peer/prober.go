@@ -18,8 +18,7 @@ import (
 )
 
 const (
-	// A host probes a few peers at a time, so that a large cluster sees no burst. A peer that is slow to answer gives
-	// up its turn, so that all timeouts overlap.
+	// A host probes a few peers at a time, so that a large cluster sees no burst.
 	peersAtOnce = 4
 	longestTurn = 40 * time.Millisecond
 	// attempts is how often a target is probed when this host stalls meanwhile.
@@ -38,7 +37,7 @@ type probe struct {
 	listener uint16
 }
 
-func (r *responder) probeAll(order Order) []Outcome {
+func (r *responder) probeAll(order Order) {
 	outcomes := make([]Outcome, len(order.Targets))
 	byPeer := map[uint16][]*probe{}
 	var peers []uint16
@@ -53,13 +52,28 @@ func (r *responder) probeAll(order Order) []Outcome {
 		}
 		byPeer[target.Number] = append(byPeer[target.Number], &probe{stack: s, target: target, services: order.Services[target.Services], outcome: &outcomes[i]})
 	}
+	var examining sync.WaitGroup
+	if r.doctor != nil {
+		examining.Go(func() { r.doctor.examine(order.Live) })
+	}
+	r.inTurns(peersAtOnce, lists.Map(peers, func(peer uint16) func() { return func() { probePeer(byPeer[peer], examining.Wait) } }))
+	examining.Wait()
+	markUnresolved(outcomes)
+	r.outcomes = outcomes
+	if r.doctor != nil {
+		r.doctor.lookAgain()
+	}
+}
+
+// inTurns does the jobs a few at a time, and waits for them. A slow one gives up its turn, so that all timeouts overlap.
+func (r *responder) inTurns(atOnce int, jobs []func()) {
 	var all sync.WaitGroup
-	turns := make(chan struct{}, peersAtOnce)
-	for _, peer := range peers {
+	turns := make(chan struct{}, atOnce)
+	for _, job := range jobs {
 		turns <- struct{}{}
 		done := make(chan struct{})
 		all.Go(func() {
-			probePeer(byPeer[peer])
+			job()
 			close(done)
 		})
 		go func() {
@@ -68,8 +82,6 @@ func (r *responder) probeAll(order Order) []Outcome {
 		}()
 	}
 	all.Wait()
-	markUnresolved(outcomes)
-	return outcomes
 }
 
 // awaitTurn lets a turn go on, up to the limit, while timers fire late. The host is short of CPU then, and taking on
@@ -88,12 +100,14 @@ func awaitTurn(done <-chan struct{}, limit time.Duration) {
 	}
 }
 
-func probePeer(probes []*probe) {
+// probePeer says goodbye only after awaitPods, since the peer must answer and watch until then.
+func probePeer(probes []*probe, awaitPods func()) {
 	var stacks sync.WaitGroup
 	for _, p := range probes {
 		stacks.Go(p.run)
 	}
 	stacks.Wait()
+	awaitPods()
 	for _, p := range probes {
 		p.sayBye()
 	}

@@ -29,6 +29,8 @@ type responder struct {
 	// Datagrams come from plainPort at first. A probe that has failed once comes from witnessPort.
 	plainPort, witnessPort uint16
 
+	// doctor is nil in the connectivity test.
+	doctor  *examiner
 	stacks  []*stack
 	witness *witness.Witness
 	waiting questions
@@ -61,9 +63,17 @@ func Serve() error {
 	// Programs that list the holder of a port would otherwise call this process exe.
 	_ = os.WriteFile("/proc/self/comm", []byte("kube_netprep"), 0)
 
-	r := newResponder(l)
+	var err error
+	var doctor *examiner
+	if l.Visit.Doctor != nil {
+		doctor, err = newExaminer(&l)
+	}
+	r := newResponder(l, doctor)
 	l.Host.Process = ownProcess()
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: socketPrefix + l.Visit.Run})
+	var listener *net.UnixListener
+	if err == nil {
+		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: socketPrefix + l.Visit.Run})
+	}
 	if err == nil {
 		err = r.open(&l.Host)
 	}
@@ -77,14 +87,18 @@ func Serve() error {
 	return r.takeVisits(listener)
 }
 
-func newResponder(l launch) *responder {
+func newResponder(l launch, doctor *examiner) *responder {
 	// The ports lie above the kernel's usual ephemeral range, where other programs seldom are.
-	port := 61000 + 2*uint16(l.Visit.Secret.Number("port", 2000))
-	return &responder{
+	port := 61000 + portsOfARun*uint16(l.Visit.Secret.Number("port", 500))
+	r := &responder{
 		Input: l.Input, secret: l.Visit.Secret, number: l.Visit.Number, timeout: seconds(l.Visit.Timeout),
-		plainPort: port, witnessPort: port + 1,
+		plainPort: port, witnessPort: port + 1, doctor: doctor,
 		serving: make(chan struct{}, maxServed), dialing: make(chan struct{}, maxDialed),
 	}
+	if doctor != nil {
+		doctor.responder = r
+	}
+	return r
 }
 
 // ownProcess is the first and 22nd field of the stat file. A start time that cannot be read matches no process.
@@ -116,6 +130,9 @@ func (r *responder) open(host *Host) error {
 				config.Protocols = append(config.Protocols, service.Protocol)
 			}
 		}
+	}
+	if r.doctor != nil {
+		config.PodPorts, host.Live = podPorts, r.doctor.open()
 	}
 	r.witness = witness.Start(config)
 	for _, s := range r.stacks {
@@ -179,7 +196,7 @@ func (r *responder) take(visit Visit) (result Result, isLast bool) {
 func (r *responder) begin(order Order) {
 	if r.ordered.IsZero() {
 		r.ordered, r.expected = time.Now(), order.Callers
-		r.probing.Go(func() { r.outcomes = r.probeAll(order) })
+		r.probing.Go(func() { r.probeAll(order) })
 	}
 }
 
@@ -190,7 +207,11 @@ func (r *responder) collect(settle float64) *Report {
 		r.callers.await(r.expected, settled, r.longestSilence())
 		stopped := time.Since(r.ordered).Seconds()
 		_, stalled := r.stalls.read()
-		r.report = &Report{Outcomes: r.outcomes, Stopped: stopped, Stalled: stalled.Seconds(), Testimony: r.close(), Heard: r.callers.heard()}
+		r.report = &Report{Outcomes: r.outcomes, Stopped: stopped, Stalled: stalled.Seconds(), Heard: r.callers.heard()}
+		if r.doctor != nil {
+			r.report.Live = r.doctor.conclude()
+		}
+		r.report.Testimony = r.close()
 	}
 	return r.report
 }
@@ -202,6 +223,9 @@ func (r *responder) longestSilence() time.Duration { return 3 * r.timeout }
 func (r *responder) close() witness.Testimony {
 	for _, s := range r.stacks {
 		s.close()
+	}
+	if r.doctor != nil {
+		r.doctor.close()
 	}
 	return r.witness.Close(r.PluginRules)
 }

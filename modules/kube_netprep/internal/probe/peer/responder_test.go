@@ -35,7 +35,7 @@ func startResponder(t *testing.T, inUse bool) (*responder, Host) {
 	}, Tunnels: []node.Tunnel{{Kind: "vxlan", Protocol: node.UDP, Port: 8472}, {Kind: "geneve", Protocol: node.UDP, Port: 6081}}, Loaded: []string{"vxlan"}}
 	host, err := describe(in)
 	require.NoError(t, err)
-	r := newResponder(launch{Visit: Visit{Secret: testSecret, Number: 1, Timeout: 20}, Input: in})
+	r := newResponder(launch{Visit: Visit{Secret: testSecret, Number: 1, Timeout: 20}, Input: in}, nil)
 	require.NoError(t, r.open(&host))
 	t.Cleanup(func() { r.take(Visit{Step: "quit"}) })
 	return r, host

@@ -17,11 +17,19 @@ import (
 const maxServed, maxDialed = 256, 768
 
 func (s *stack) listenTCP(at dial.End) error {
+	listener, err := s.answerTCP(at)
+	if err == nil {
+		s.closers = append(s.closers, listener)
+	}
+	return err
+}
+
+// answerTCP serves the run's messages until it is closed.
+func (r *responder) answerTCP(at dial.End) (io.Closer, error) {
 	listener, err := at.ListenTCP()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s.closers = append(s.closers, listener)
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -29,17 +37,17 @@ func (s *stack) listenTCP(at dial.End) error {
 				return
 			}
 			if err != nil {
-				time.Sleep(s.timeout / rounds)
+				time.Sleep(r.timeout / rounds)
 				continue
 			}
-			s.serving <- struct{}{}
+			r.serving <- struct{}{}
 			go func() {
-				s.serve(conn)
-				<-s.serving
+				r.serve(conn)
+				<-r.serving
 			}()
 		}
 	}()
-	return nil
+	return listener, nil
 }
 
 // serve answers a small question and a transfer. Whoever does not show the secret gets not one byte.

@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kube_netprep/modules/kube_netprep/internal/probe/peer/wire"
-	"kube_netprep/modules/kube_netprep/internal/verdict"
 )
 
 const (
@@ -48,6 +47,8 @@ type Visit struct {
 	Lifetime float64 `json:"lifetime,omitempty"`
 	// CrossSubnet is for InputOf. No option says it, since it changes nothing that a host needs.
 	CrossSubnet bool `json:"cross_subnet,omitempty"`
+	// Doctor makes the responder the doctor's, and has the judge give a diagnosis.
+	Doctor *Consultation `json:"doctor,omitempty"`
 
 	Order Order `json:"order"`
 
@@ -60,12 +61,13 @@ type Visit struct {
 
 // Result is the task's result.
 type Result struct {
-	Failed  bool             `json:"failed"`
-	Changed bool             `json:"changed"`
-	Msg     string           `json:"msg"`
-	Host    *Host            `json:"host,omitempty"`
-	Report  *Report          `json:"report,omitempty"`
-	Verdict *verdict.Verdict `json:"verdict,omitempty"`
+	Failed  bool    `json:"failed"`
+	Changed bool    `json:"changed"`
+	Msg     string  `json:"msg"`
+	Host    *Host   `json:"host,omitempty"`
+	Report  *Report `json:"report,omitempty"`
+	// Verdict is a verdict.Verdict, or a live.Diagnosis.
+	Verdict any `json:"verdict,omitempty"`
 	// Gone says that the visit failed because the responder had ended.
 	Gone bool `json:"gone,omitempty"`
 }
@@ -78,7 +80,7 @@ type launch struct {
 }
 
 // Respond does what the value of Key asks. Only the first visit needs the input.
-func Respond(value any, input func(crossSubnet bool) (Input, error)) Result {
+func Respond(value any, input func(Visit) (Input, error)) Result {
 	var visit Visit
 	text, _ := value.(string)
 	err := json.Unmarshal([]byte(text), &visit)
@@ -87,12 +89,12 @@ func Respond(value any, input func(crossSubnet bool) (Input, error)) Result {
 	case err != nil:
 		err = fmt.Errorf("%s is for the connectivity playbook alone: %w", Key, err)
 	case os.Geteuid() != 0:
-		err = errors.New("the connectivity test needs root: set become")
+		err = errors.New("this test needs root: set become")
 	case visit.Step == "start":
 		result, err = start(visit, input)
 	case visit.Step == "judge":
 		_, _ = call(socketPrefix+visit.Run, Visit{Step: "quit"}) // Another host may stand in, whose responder has ended.
-		result, err = judge(visit.Case)
+		result, err = judge(visit)
 	default:
 		result, err = call(socketPrefix+visit.Run, visit)
 	}
@@ -102,14 +104,19 @@ func Respond(value any, input func(crossSubnet bool) (Input, error)) Result {
 	return result
 }
 
-func start(visit Visit, input func(crossSubnet bool) (Input, error)) (result Result, err error) {
+func start(visit Visit, input func(Visit) (Input, error)) (result Result, err error) {
 	if len(visit.Secret) < 16 || visit.Timeout <= 0 || visit.Lifetime <= 0 {
 		return result, errors.New("a responder needs a secret, a timeout and a lifetime")
+	}
+	if visit.Doctor != nil {
+		if err := visit.Doctor.Validate(); err != nil {
+			return result, err
+		}
 	}
 	// An earlier responder holds the ports, and would make the node look as if it were in use.
 	dismissEarlier()
 	l := launch{Visit: visit}
-	if l.Input, err = input(visit.CrossSubnet); err != nil {
+	if l.Input, err = input(visit); err != nil {
 		return result, err
 	}
 	if l.Host, err = describe(l.Input); err != nil {

@@ -22,7 +22,7 @@ const (
 
 // openTap returns a socket that gets the marked packets as tcpdump would: before the firewall on their way in, and
 // after it on their way out. It is nil where there can be none.
-func openTap(port uint16) *os.File {
+func openTap(first, last uint16) *os.File {
 	// Without this file the kernel would load the module af_packet.
 	if _, err := os.Stat("/proc/net/packet"); err != nil {
 		return nil
@@ -34,24 +34,27 @@ func openTap(port uint16) *os.File {
 	tap := os.NewFile(uintptr(fd), "tap")
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, 4<<20) // The default serves a small cluster.
 	everyProtocol := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_ALL))
-	if wire.Filter(fd, markedPackets(port)) != nil || unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: everyProtocol}) != nil {
+	if wire.Filter(fd, markedPackets(first, last)) != nil || unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: everyProtocol}) != nil {
 		_ = tap.Close()
 		return nil
 	}
 	return tap
 }
 
-func markedPackets(port uint16) []bpf.Instruction {
+// markedPackets are those with a source or destination port in the range.
+func markedPackets(first, last uint16) []bpf.Instruction {
 	return []bpf.Instruction{
 		bpf.LoadExtension{Num: bpf.ExtProto},
 		bpf.LoadConstant{Dst: bpf.RegX, Val: ipv6HeaderSize},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.ETH_P_IPV6, SkipTrue: 2},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.ETH_P_IP, SkipFalse: 6},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.ETH_P_IP, SkipFalse: 8},
 		bpf.LoadMemShift{},
 		bpf.LoadIndirect{Off: 0, Size: 2},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(port), SkipTrue: 2},
+		bpf.ALUOpConstant{Op: bpf.ALUOpSub, Val: uint32(first)},
+		bpf.JumpIf{Cond: bpf.JumpLessOrEqual, Val: uint32(last - first), SkipTrue: 3},
 		bpf.LoadIndirect{Off: 2, Size: 2},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(port), SkipFalse: 1},
+		bpf.ALUOpConstant{Op: bpf.ALUOpSub, Val: uint32(first)},
+		bpf.JumpIf{Cond: bpf.JumpLessOrEqual, Val: uint32(last - first), SkipFalse: 1},
 		bpf.RetConstant{Val: snapLength},
 		bpf.RetConstant{Val: 0},
 	}
@@ -59,13 +62,26 @@ func markedPackets(port uint16) []bpf.Instruction {
 
 func (w *Witness) readTap() {
 	buffer := make([]byte, snapLength)
-	for {
-		n, err := w.tap.Read(buffer)
-		if errors.Is(err, os.ErrClosed) {
-			return
+	socket, err := w.tap.SyscallConn()
+	for err == nil {
+		var size int
+		var from unix.Sockaddr
+		err = socket.Read(func(fd uintptr) bool {
+			var failed error
+			size, from, failed = unix.Recvfrom(int(fd), buffer, 0)
+			return !errors.Is(failed, unix.EAGAIN)
+		})
+		link, isPacket := from.(*unix.SockaddrLinklayer)
+		packet, payload, ok := parse(buffer[:max(size, 0)])
+		if !ok || !isPacket {
+			continue
 		}
-		packet, payload, ok := parse(buffer[:n])
-		if !ok {
+		if w.isOfPods(packet) {
+			w.mutex.Lock()
+			if len(w.passages) < maxPassages {
+				w.passages[passage{packet, link.Ifindex, link.Pkttype == unix.PACKET_OUTGOING}] = struct{}{}
+			}
+			w.mutex.Unlock()
 			continue
 		}
 		if packet.Protocol == unix.IPPROTO_UDP && !slices.Contains(w.Addresses, packet.Destination) {

@@ -69,6 +69,8 @@ type Config struct {
 	Addresses []netip.Addr
 	// Protocols are those that are probed beside TCP and UDP. Their probes begin with two ports as well.
 	Protocols []uint8
+	// PodPorts is how many ports after Port mark the packets of pods. Each such packet is noted as it is.
+	PodPorts uint16
 	// InTransit gets the payload of each marked UDP packet that arrives for an address that is not the node's.
 	InTransit func(source netip.Addr, payload []byte)
 }
@@ -82,18 +84,21 @@ type Witness struct {
 	mutex    sync.Mutex
 	peers    map[Event]map[netip.Addr]struct{}
 	count    int
+	passages map[passage]struct{}
 	isClosed bool
 }
 
 // Start begins to watch. What this host does not allow is left out of the testimony.
 func Start(config Config) *Witness {
-	w := &Witness{Config: config, peers: map[Event]map[netip.Addr]struct{}{}}
+	w := &Witness{Config: config, peers: map[Event]map[netip.Addr]struct{}{}, passages: map[passage]struct{}{}}
 	var matches []trace.Match
 	for _, protocol := range append([]uint8{unix.IPPROTO_TCP, unix.IPPROTO_UDP}, config.Protocols...) {
-		matches = append(matches, trace.Match{Protocol: protocol, SourcePort: w.Port}, trace.Match{Protocol: protocol, DestinationPort: w.Port})
+		for port := w.Port; port <= w.Port+w.PodPorts; port++ {
+			matches = append(matches, trace.Match{Protocol: protocol, SourcePort: port}, trace.Match{Protocol: protocol, DestinationPort: port})
+		}
 	}
 	w.tracer = trace.Start(matches...)
-	if w.tap = openTap(w.Port); w.tap != nil {
+	if w.tap = openTap(w.Port, w.Port+w.PodPorts); w.tap != nil {
 		go w.readTap()
 	}
 	go func() {
@@ -119,6 +124,9 @@ func (w *Witness) drainTrace() bool {
 
 // note records an event, if the packet is a probe from or to this node. The caller holds the mutex.
 func (w *Witness) note(p trace.Packet, event Event) {
+	if w.isOfPods(p) {
+		return
+	}
 	isAnswer, peer := p.DestinationPort == w.Port, p.Source
 	event.Protocol, event.Port = p.Protocol, p.DestinationPort
 	if isAnswer {
