@@ -16,6 +16,10 @@ type Running struct {
 	// Settings is a file of KEY=VALUE lines, in which these keys give the node's pod subnets and those of the cluster.
 	Settings                string
 	SubnetKeys, NetworkKeys []string
+	// InterfaceSetting, followed by the name of a NIC, tells it where to put its tunnel.
+	InterfaceSetting string
+	// Helpers are its interfaces that look like a pod's.
+	Helpers []string
 	// Blocks says that the node's pod subnets are the blackhole routes that hold its pods.
 	Blocks bool
 	// MayServeServices says that it can take kube-proxy's place.
@@ -24,7 +28,10 @@ type Running struct {
 	Switched bool
 }
 
-const flannelSettings = "/run/flannel/subnet.env"
+const (
+	flannelSettings = "/run/flannel/subnet.env"
+	calicoInterface = "IP_AUTODETECTION_METHOD=interface="
+)
 
 var (
 	flannelSubnets  = names("FLANNEL_SUBNET FLANNEL_IPV6_SUBNET")
@@ -35,13 +42,13 @@ var (
 
 // running is in the order in which the signs are tried.
 var running = []Running{
-	{Name: "cilium", Signs: [][]string{names("cilium-cni cilium_host")}, Agent: "k8s-app=cilium", MayServeServices: true, Switched: true},
+	{Name: "cilium", Signs: [][]string{names("cilium-cni cilium_host")}, Agent: "k8s-app=cilium", Helpers: names("lxc_health"), MayServeServices: true, Switched: true},
 	{Name: "kube-ovn", Signs: [][]string{names("kube-ovn ovn0")}, Agent: "app=kube-ovn-cni", MayServeServices: true, Switched: true},
-	{Name: "canal", Signs: [][]string{calicoSigns, flannelSigns}, Agent: "k8s-app=canal", Settings: flannelSettings, SubnetKeys: flannelSubnets, NetworkKeys: flannelNetworks},
-	{Name: "calico", Signs: [][]string{names("bpfin.cali")}, Agent: "k8s-app=calico-node", Blocks: true, MayServeServices: true, Switched: true},
-	{Name: "calico", Signs: [][]string{calicoSigns}, Agent: "k8s-app=calico-node", Blocks: true},
+	{Name: "canal", Signs: [][]string{calicoSigns, flannelSigns}, Agent: "k8s-app=canal", InterfaceSetting: "--iface=", Settings: flannelSettings, SubnetKeys: flannelSubnets, NetworkKeys: flannelNetworks},
+	{Name: "calico", Signs: [][]string{names("bpfin.cali")}, Agent: "k8s-app=calico-node", InterfaceSetting: calicoInterface, Blocks: true, MayServeServices: true, Switched: true},
+	{Name: "calico", Signs: [][]string{calicoSigns}, Agent: "k8s-app=calico-node", InterfaceSetting: calicoInterface, Blocks: true},
 	{Name: "kube-router", Signs: [][]string{names("kube-bridge")}, Agent: "k8s-app=kube-router", MayServeServices: true},
-	{Name: "flannel", Signs: [][]string{flannelSigns}, Agent: "app=flannel", Settings: flannelSettings, SubnetKeys: flannelSubnets, NetworkKeys: flannelNetworks},
+	{Name: "flannel", Signs: [][]string{flannelSigns}, Agent: "app=flannel", InterfaceSetting: "--iface=", Settings: flannelSettings, SubnetKeys: flannelSubnets, NetworkKeys: flannelNetworks},
 	{Name: "kindnet", Signs: [][]string{names("cni-kindnet knet*")}, Agent: "app=kindnet"},
 	{Name: "bridge", Signs: [][]string{names("cni0")}},
 }
@@ -63,6 +70,9 @@ func (r Running) Row() Component { return Variants(r.Name)[0] }
 // runs kube-router's beside flannel. Calico on nftables puts the name of a layer before each chain's.
 var PolicyRules = names(`*cali-tw-* *cali-fw-* *cali-p[io]-* *cali-pr[io]-* *cali-g[io]-* *cali-[tf]h-* *cali-[tf]hfw-*
 	KUBE-POD-FW-* KUBE-NWPLCY-* kindnet-* kube-network-policies`)
+
+// ServiceLinks hold the addresses of all Services, where IPVS serves them.
+var ServiceLinks = []string{IPVSLink, "kube-dummy-if"}
 
 // CNIProgram is what a program of a CNI configuration needs beside itself.
 type CNIProgram struct {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/words"
@@ -94,10 +95,14 @@ func (d *diagnosis) misplacement(r *Report, tunnel Tunnel, ends map[string]Tunne
 	if best.Link != "" && best != taken {
 		nic = best.Link
 	}
+	advice := "Tell the plugin which interface to use, and restart it on that node."
+	if key := catalog.InstallerNamed(r.Agent.Installer).InterfaceKey; r.Agent.EmbedsProxy && key != "" {
+		advice = fmt.Sprintf("Put %q into the config.yaml of %s on that node, and restart it.", key+": "+nic, r.Agent.Installer)
+	} else if r.Plugin.InterfaceSetting != "" {
+		advice = fmt.Sprintf("Give %s the setting %s, and restart its pod on that node.", r.Plugin.Name, words.Command(r.Plugin.InterfaceSetting+nic))
+	}
 	return Cause{
-		Code: finding.AddressMismatch, Host: r.Host, Key: "tunnel", Check: routesCheck, Message: seen,
-		Advice: "Tell the plugin which interface to use, and restart its pod on that node: " + words.Command("--iface="+nic) + " for flannel, " +
-			words.Command("flannel-iface="+nic) + " for k3s, or " + words.Command("IP_AUTODETECTION_METHOD=interface="+nic) + " for Calico.",
+		Code: finding.AddressMismatch, Host: r.Host, Key: "tunnel", Check: routesCheck, Message: seen, Advice: advice,
 		covers: func(f failure) bool {
 			return f.kind != APIServer && f.from != f.to && (f.from == r.Host || f.to == r.Host)
 		},

@@ -230,7 +230,7 @@ func (v *View) routeTo(address netip.Addr) (best Route, found bool) {
 	return best, found
 }
 
-// lent are the addresses of the node's subnets that another node's pod has borrowed, as Calico allows.
+// lent are the addresses of the node's subnets that another node's pod has borrowed, as some plugins allow.
 func (v *View) lent() []netip.Addr {
 	routes := lists.Where(v.Routes, func(r Route) bool { return r.To.IsSingleIP() && r.Gateway.IsValid() && holds(v.Subnets, r.To.Addr()) })
 	return lists.Map(routes, func(r Route) netip.Addr { return r.To.Addr() })

@@ -98,8 +98,7 @@ func findPods(cache []cached, all links, plugin catalog.Running) (pods []live.Po
 		pods = append(pods, pod)
 	}
 	for _, link := range all {
-		// Cilium's health check has an interface like a pod's.
-		if link.Type() == "veth" && ofPlugin(link.Attrs()) && !found[link.Attrs().Name] && link.Attrs().Name != "lxc_health" {
+		if link.Type() == "veth" && ofPlugin(link.Attrs()) && !found[link.Attrs().Name] && !slices.Contains(plugin.Helpers, link.Attrs().Name) {
 			strays++
 		}
 	}

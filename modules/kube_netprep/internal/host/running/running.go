@@ -118,7 +118,7 @@ func readDNS(v *live.View, cache []cached, member kubelet.Membership, told node.
 		}
 	}
 	dns.Cached = slices.ContainsFunc(seen.Links, func(link node.Link) bool {
-		return link.Name != catalog.IPVSLink && link.Name != "kube-dummy-if" && slices.ContainsFunc(link.Addresses, func(a netip.Prefix) bool { return a.Addr() == dns.Server })
+		return !slices.Contains(catalog.ServiceLinks, link.Name) && slices.ContainsFunc(link.Addresses, func(a netip.Prefix) bool { return a.Addr() == dns.Server })
 	})
 	file := told.Resolver
 	if file.Path == "" {
