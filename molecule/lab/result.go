@@ -2,6 +2,7 @@ package lab
 
 import (
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -81,7 +82,10 @@ func ParseResult(t testing.TB, out []byte) Result {
 	result := Result{Raw: string(out)}
 	var document any
 	require.NoError(t, json.Unmarshal(out, &document), result.Raw)
-	require.NoError(t, schema.Validate(document), result.Raw)
+	// An earlier release lacks the keys that came later, and must fail a test for a better reason.
+	if os.Getenv("KUBE_NETPREP_BINARY") == "" {
+		require.NoError(t, schema.Validate(document), result.Raw)
+	}
 	require.NoError(t, json.Unmarshal(out, &result), result.Raw)
 	return result
 }

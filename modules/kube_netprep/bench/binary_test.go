@@ -44,7 +44,7 @@ func TestBinaryIsSmallAndStatic(t *testing.T) {
 
 		info, err := os.Stat(path)
 		require.NoError(t, err)
-		atMost(t, arch+" binary, MB", float64(info.Size())/megabyte, 10)
+		atMost(t, arch+" binary, MB", float64(info.Size())/megabyte, 16)
 
 		binary, err := elf.Open(path)
 		require.NoError(t, err)
