@@ -29,10 +29,10 @@ func (o outcome) judgement(host string) (j judgement) {
 	return j
 }
 
-// portsFromNodes lists the flows that other nodes must be able to send.
-func (j judgement) portsFromNodes() (ports []string) {
+// ports lists the flows that other nodes, or some of them, must be able to send.
+func (j judgement) ports() (ports []string) {
 	for _, flow := range j.Flows {
-		if flow.From == "nodes" {
+		if flow.From == "nodes" || flow.From == "etcd_clients" {
 			ports = append(ports, flow.Ports+"/"+flow.Protocol)
 		}
 	}
@@ -71,9 +71,27 @@ func TestTheInventoriesOfK3sAndRKE2AreReadAsTheyAre(t *testing.T) {
 			}
 			assert.ElementsMatch(t, want.serverRoles, server.Invocation.Args["node_roles"])
 			assert.Equal(t, []any{"worker"}, agent.Invocation.Args["node_roles"])
-			assert.ElementsMatch(t, want.everyNode, agent.portsFromNodes())
-			assert.ElementsMatch(t, append(want.everyNode, want.serverAlso...), server.portsFromNodes())
+			assert.ElementsMatch(t, want.everyNode, agent.ports())
+			assert.ElementsMatch(t, append(want.everyNode, want.serverAlso...), server.ports())
 			assert.Empty(t, o.result(prepareTask, "node1").Codes("warning"))
 		})
 	}
+}
+
+func TestTheModuleOpensWhatTheRoleReadsFromTheInstallersVariables(t *testing.T) {
+	t.Parallel()
+	c := installed(t, stable, node(t, "calico"), node(t, "rke2")).grouped(`[k8s_cluster]
+calico kube_network_plugin=calico calico_network_backend=bird calico_bgp_listen_port=1790 calico_ip_auto_method=cidr=10.0.0.0/8
+[masters]
+rke2 rke2_ha_mode=true rke2_server_options="['embedded-registry: true', 'kube-proxy-arg:', '  - proxy-mode=nftables']"
+[k8s_cluster:children]
+masters
+[all:vars]
+kube_proxy_mode=nftables
+`)
+	o := c.play("roles: ["+module+"]", "--check").succeeded()
+	assert.ElementsMatch(t, []string{"10250/tcp", "4789/udp", "1790/tcp"}, o.judgement("calico").ports())
+	assert.Equal(t, []string{"address_mismatch"}, o.result(prepareTask, "calico").Codes("warning"))
+	assert.Subset(t, o.judgement("rke2").ports(), []string{"5001/tcp", "/112"})
+	assert.Equal(t, []string{"mode_experimental"}, o.result(prepareTask, "rke2").Codes("warning"))
 }

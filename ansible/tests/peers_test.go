@@ -37,16 +37,17 @@ func TestTheRoleGivesAManagedFirewallTheClustersNodes(t *testing.T) {
 	// No host has an address in the inventory, and each batch has one host.
 	o := cluster("").play("serial: 1\nroles: [" + module + "]").succeeded()
 	assert.Equal(t, map[string]string{"master": "changed", "etcd1": "changed", "new": "skipped"}, o.statuses(prepareTask))
-	assert.Equal(t, []string{"2379-2380/tcp"}, o.judgement("etcd1").portsFromNodes())
+	assert.Equal(t, []string{"2379-2380/tcp"}, o.judgement("etcd1").ports())
 	assert.True(t, reaches(master, etcd, "2379"))
 	assert.False(t, reaches(etcd, master, "2379"), "the control plane runs no etcd")
 	require.False(t, reaches(added, etcd, "2379"))
 
-	grown := cluster("new ip=" + added.IPv4() + "\n")
+	// Calico keeps its data in etcd here, so etcd must admit a new worker.
+	grown := cluster("new ip=" + added.IPv4() + "\n[all:vars]\ncalico_datastore=etcd\n")
 	result := grown.playbook("kube_netprep.node.prepare", "--limit", "new").failed("node_not_admitted").result(prepareTask, "new")
 	assert.False(t, result.Ready)
 	assert.True(t, strings.HasPrefix(result.Msg, "Not ready"), result.Msg)
-	assert.Contains(t, result.Finding("node_not_admitted").Message, "etcd1, master does not admit new")
+	assert.Contains(t, result.Finding("node_not_admitted").Message, "master does not admit new")
 
 	// The control plane is down, and has no address in the inventory.
 	o = grown.grouped("master ansible_ssh_executable=false").
@@ -125,4 +126,34 @@ func TestAFirewallForThousandsOfScatteredNodesIsRefusedWithAdvice(t *testing.T) 
 	o := installed(t, stable).grouped(inventory.String()).play("roles: ["+module+"]", "--limit", "n1").
 		failed("Fix: set kube_netprep_cluster_nodes to the networks that hold the nodes.")
 	assert.Empty(t, o.of("Ask the nodes for what the inventory does not say"))
+}
+
+func TestTheRoleAdmitsEachTunnelsAddressAndKeepsWorkersFromEtcd(t *testing.T) {
+	t.Parallel()
+	hosts := lab.NewSwitch(t, lab.With("firewalld", "tools", "ufw")).Nodes("master", "second", "worker")
+	master, second, worker := hosts[0], hosts[1], hosts[2]
+	master.Sh(onlyUFW)
+	const tunnelAddress = "192.0.2.200"
+	worker.Sh("ip link add eth1 type veth peer name far; ip link set eth1 up; ip link set far up; ip address add " + tunnelAddress + "/32 dev eth1")
+	c := installed(t, stable, hosts...).grouped(fmt.Sprintf(`[kube_control_plane]
+master ip=%s
+second ip=%s
+[kube_node]
+worker ip=%s flannel_interface=eth1
+[all:vars]
+kube_proxy_mode=nftables
+kube_network_plugin=flannel
+kube_pods_subnet=10.244.0.0/16
+kube_netprep_manage_firewall=true
+`, master.IPv4(), second.IPv4(), worker.IPv4()))
+
+	// The others are outside the limit, and must be admitted all the same.
+	c.playbook("kube_netprep.node.prepare", "--limit", "master").succeeded()
+	for _, port := range []string{"2379", "10250"} {
+		master.Sh("socat TCP-LISTEN:" + port + ",fork,reuseaddr /dev/null >/dev/null 2>&1 &\n" + lab.Until("ss -Hltn sport "+port+" | grep -q ."))
+	}
+	assert.True(t, reaches(second, master, "2379"))
+	assert.True(t, reaches(worker, master, "10250"))
+	assert.False(t, reaches(worker, master, "2379"))
+	assert.True(t, reaches(worker, master, "10250,bind="+tunnelAddress))
 }

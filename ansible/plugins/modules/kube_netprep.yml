@@ -320,7 +320,7 @@ DOCUMENTATION:
     calico_network_backend:
       description:
         - >-
-          With C(bird), Calico runs BGP and needs port 179. It has no effect with another plugin.
+          With C(bird), Calico runs BGP. It has no effect with another plugin.
         - >-
           When unset: C(bird), unless VXLAN is used.
       type: str
@@ -328,6 +328,13 @@ DOCUMENTATION:
         - bird
         - vxlan
         - none
+    calico_bgp_listen_port:
+      description:
+        - >-
+          The port of Calico's BGP.
+        - >-
+          When unset: 179.
+      type: int
     typha_enabled:
       description:
         - >-
@@ -511,6 +518,7 @@ DOCUMENTATION:
         - host_path_untested
         - in_chroot
         - installer_assumed
+        - inventory_not_read
         - iptables_backends_mixed
         - iptables_incompatible
         - ipv6_disabled
@@ -523,6 +531,7 @@ DOCUMENTATION:
         - link_not_forwarding
         - mode_change
         - mode_disagreement
+        - mode_experimental
         - mode_needs_config
         - mode_unsupported
         - module_blocked

@@ -33,9 +33,13 @@ def switch(name: str, value: object) -> bool:
         raise AnsibleActionFail(f"value of {name} must be a boolean, got: {value}") from None
 
 
+def is_list(value: object) -> bool:
+    return isinstance(value, (list, tuple)) or word(value).startswith("[")
+
+
 def items(value: object) -> list[Any]:
     """Return a list, or the parts of a comma-separated text. With -e name=[a,b], a list arrives as text too."""
-    if word(value).startswith("[") and isinstance(value, str):
+    if isinstance(value, str) and is_list(value):
         with contextlib.suppress(yaml.YAMLError):
             value = parse_yaml(value)
     if isinstance(value, (list, tuple)):
@@ -59,6 +63,11 @@ def if_known(variables: Variables, name: str) -> Any:
 def stacks(options: Options) -> list[int]:
     """Return the IP versions that the cluster uses."""
     return [4] * flag(options.get("ipv4_stack"), default=True) + [6] * flag(options.get("ipv6_stack"))
+
+
+def tcp_from_nodes(port: str) -> Options:
+    """Return an item of additional_flows."""
+    return {"protocol": "tcp", "ports": port, "from": "nodes"}
 
 
 def without(options: Options, name: str) -> Options:

@@ -72,7 +72,12 @@ def test_rke2s_plugin(cni, plugin):
 
 
 def test_rke2s_options_and_kube_vip():
-    variables = {"rke2_ha_mode": True, "rke2_ha_mode_kubevip": True, "disable_kube_proxy": "true"}
+    variables = {
+        "rke2_ha_mode": True,
+        "rke2_ha_mode_kubevip": True,
+        "rke2_ha_mode_keepalived": False,
+        "disable_kube_proxy": "true",
+    }
     variables["rke2_agent_options"] = ["node-ip: 192.0.2.2", {"kube-proxy-arg": ["proxy-mode=ipvs", "ipvs-strict-arp"]}]
     agent, server = options(RKE2, "a", variables), options(RKE2, "s", variables)
     assert [

@@ -16,6 +16,7 @@ class Variable(NamedTuple):
     default: str = ""
     tunnel: str = ""
     stack: int = 0
+    value: str = ""
     only_with: str = ""
     unless: str = ""
 
@@ -29,10 +30,11 @@ MAX_ITEMS: int = _TABLE["max_items"]
 OPTIONS: list[str] = _TABLE["options"]
 VARIABLES = [Variable(**row) for row in _TABLE["variables"]]
 REPLACEMENTS: list[str] = _TABLE["replacements"]
+BESIDE: dict[str, str] = _TABLE["beside"]
 FOLLOW_PROXY: list[str] = _TABLE["follow_proxy"]
 NODE_GROUPS: dict[str, str] = _TABLE["node_groups"]
 PLUGINS: dict[str, str] = _TABLE["plugins"]
-K3S_BACKEND: str = _TABLE["k3s_backend"]
+K3S_KEYS: dict[str, str] = _TABLE["k3s_keys"]
 RKE2_OPTIONS: dict[str, Options] = _TABLE["rke2_options"]
 
 

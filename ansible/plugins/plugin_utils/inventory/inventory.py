@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ipaddress
 from collections.abc import Callable, Mapping
+from types import ModuleType
 
 from ansible.errors import AnsibleActionFail
 
-from ..values import Options, Variables, flag, if_known, items, stacks, word
+from ..values import Options, Variables, flag, if_known, is_list, items, stacks, word
 from . import catalog, k3s, kubespray, rke2
 from .layout import Layout
 
@@ -39,7 +40,16 @@ def module_options(
 
     if "node_address" not in options and (own := addresses(variables, "ip", {**options, **overrides})):
         options["node_address"] = own
-    return {**options, **overrides}
+    if (address := items(overrides.get("node_address"))) and address != options.get("node_address"):
+        # The installer does not know of this address.
+        options.pop("node_address_pinned", None)
+    chosen = {**options, **overrides}
+    needed = [*options.get("additional_flows", []), *kubespray.flows(variables, chosen)]
+    if needed and not layout.is_etcd_only(host):
+        given = overrides.get("additional_flows")
+        # The module reads each item in whichever form it was written.
+        chosen["additional_flows"] = needed + (items(given) if is_list(given) else [given] if word(given) else [])
+    return chosen
 
 
 def node_addresses(
@@ -61,11 +71,36 @@ def installer_options(
     host: str, variables: Variables, layout: Layout, variables_of: Callable[[str], Variables]
 ) -> Options:
     """Return what the inventory says in the words of k3s or RKE2, which is nothing for any other."""
-    given = word(own_options(variables).get("kube_installer"))
-    for name, reader in _INSTALLERS.items():
-        if given == name or (not given and reader.describes(host, variables, layout)):
-            return dict(reader.options(host, variables, layout, variables_of))
-    return {}
+    reader = _reader(host, variables, layout)
+    return dict(reader.options(reader.read(host, variables, layout, variables_of), variables)) if reader else {}
+
+
+def external_addresses(
+    host: str, variables: Variables, layout: Layout, variables_of: Callable[[str], Variables]
+) -> list[str] | None:
+    """Return the addresses outside NAT at which k3s's tunnel reaches the host, or None if it uses none."""
+    if _reader(host, variables, layout) is not k3s:
+        return None
+    return k3s.external_addresses(k3s.read(host, variables, layout, variables_of))
+
+
+def etcd_clients(
+    host: str, variables: Variables, layout: Layout, variables_of: Callable[[str], Variables]
+) -> list[str]:
+    """Return the hosts that need etcd. There are none when the groups do not say."""
+    if not layout.control_plane:
+        reader = _reader(host, variables, layout)
+        return list(reader.read(host, variables, layout, variables_of).servers) if reader else []
+    # A host that runs only etcd lacks the variables of k8s_cluster.
+    if kubespray.keeps_data_in_etcd(variables_of(layout.control_plane[0])):
+        return layout.cluster_of(host) or []
+    return list(dict.fromkeys([*layout.control_plane, *layout.members(["etcd"])]))
+
+
+def _reader(host: str, variables: Variables, layout: Layout) -> ModuleType | None:
+    if given := word(own_options(variables).get("kube_installer")):
+        return _INSTALLERS.get(given)
+    return next((reader for reader in _INSTALLERS.values() if reader.describes(host, variables, layout)), None)
 
 
 def own_options(variables: Variables) -> Options:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from ansible.errors import AnsibleActionFail
 
-from ..values import Options, Variables, flag, items, stacks, switch, word
-from . import catalog
+from ..values import Options, Variables, flag, items, stacks, switch, tcp_from_nodes, word
+from . import catalog, tunnel_interface
 
-# kubespray's defaults define the first of these, and its sample inventory the others.
-_SIGNS = ("kube_proxy_deployed", "kube_config_dir", "kube_network_plugin_multus")
+# kubespray's defaults define this, and no inventory needs to.
+_SIGN_OF_DEFAULTS = "kube_proxy_deployed"
+# Its sample inventory has these.
+_SIGNS = ("kube_config_dir", "kube_network_plugin_multus", "kube_owner", "etcd_deployment_type", "etcd_member_name")
 
 # Every variable that gives an option.
 VARIABLES = frozenset(
@@ -52,6 +54,15 @@ def options(variables: Variables, base: Options, overrides: Options, *, runs_kub
             found["network_tunnel_port"] = port
     if dataplane := _dataplane(plugin, variables, chosen):
         found["network_dataplane"] = dataplane
+    if pods := _pools(plugin, variables, found):
+        found["kube_pods_subnet"] = pods
+
+    is_installer = installs(variables)
+    if interface := tunnel_interface.choice(variables, chosen, with_defaults=is_installer).interface:
+        found["tunnel_interface"] = interface
+    # kubespray tells kubelet the address in ip, or else that of the default route.
+    if is_installer:
+        found["node_address_pinned"] = True
     return found
 
 
@@ -64,7 +75,30 @@ def stack_options(variables: Variables) -> Options:
 
 def installs(variables: Variables) -> bool:
     """Say whether kubespray itself installs this cluster. Other inventories borrow its groups and its names."""
-    return any(name in variables for name in _SIGNS)
+    return has_defaults(variables) or any(name in variables for name in _SIGNS)
+
+
+def has_defaults(variables: Variables) -> bool:
+    return _SIGN_OF_DEFAULTS in variables
+
+
+def keeps_data_in_etcd(variables: Variables) -> bool:
+    """Say whether the network plugin on every node is a client of the cluster's etcd."""
+    stores = (variable for variable in catalog.VARIABLES if variable.gives == "data_store")
+    return any(word(variables.get(store.name)) == store.value for store in stores if _runs(store, variables))
+
+
+def flows(variables: Variables, options: Options) -> list[Options]:
+    """Return the traffic that the plugins' switches add."""
+    switches = (variable for variable in catalog.VARIABLES if variable.gives == "port" and _runs(variable, options))
+    return [tcp_from_nodes(one.value) for one in switches if switch(one.name, variables.get(one.name))]
+
+
+def _runs(variable: catalog.Variable, settings: Variables) -> bool:
+    """Say whether the variable's plugin may run. Without kubespray's defaults, the plugin may not be named."""
+    plugin = word(settings.get("kube_network_plugin"))
+    beside = (name for option, name in catalog.BESIDE.items() if flag(settings.get(option)))
+    return not plugin or any(name in variable.plugins for name in (plugin, *beside))
 
 
 def may_lack_kube_proxy(options: Options) -> bool:
@@ -79,6 +113,15 @@ def tunnels_only_across_subnets(variables: Variables, options: Options) -> bool:
     return any(word(variables.get(mode.name)) == "crosssubnet" for mode in modes if mode.stack in stacks(options))
 
 
+def _pools(plugin: str, variables: Variables, found: Options) -> list[str]:
+    """Return the pod subnets, if the plugin has a pool of its own in place of one."""
+    if any(word(variables.get(mode.name)) not in ("", mode.default) for mode in catalog.variables(plugin, "pool_mode")):
+        return []
+    pools = {pool.stack: word(variables.get(pool.name)) for pool in catalog.variables(plugin, "pool")}
+    kept = [subnet for subnet in items(found.get("kube_pods_subnet")) if not pools.get(6 if ":" in str(subnet) else 4)]
+    return kept + [pool for pool in pools.values() if pool] if any(pools.values()) else []
+
+
 def _dataplane(plugin: str, variables: Variables, chosen: Options) -> str:
     mode = word(chosen.get("kube_proxy_mode"))
     as_kube_proxy = {"nftables": "nftables", "iptables": "iptables", "ipvs": "iptables"}.get(mode, "")
@@ -87,7 +130,7 @@ def _dataplane(plugin: str, variables: Variables, chosen: Options) -> str:
     variable = next(iter(catalog.variables(plugin, "dataplane")), None)
     if variable is None or flag(chosen.get(variable.unless)):
         return ""
-    said = word(variables.get(variable.name))
+    said = word(variables.get(variable.name)) or (variable.default if installs(variables) else "")
     meanings = {"": "", "enabled": "nftables", "disabled": "iptables", "auto": as_kube_proxy}
     if said not in meanings:
         raise AnsibleActionFail(f"value of {variable.name} must be one of: Enabled, Disabled, Auto, got: {said}")

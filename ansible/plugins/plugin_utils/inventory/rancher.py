@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from ansible.errors import AnsibleActionFail
 
-from ..values import Options, items, parse_yaml, switch, word
+from ..values import Options, items, parse_yaml, switch, tcp_from_nodes, word
 
 Config = dict[str, Any]
 
-_SAME_MEANING = {
-    "https-listen-port": "kube_apiserver_port",
-    "service-node-port-range": "kube_apiserver_node_port_range",
-}
+API_PORT = 6443
 _PROXY_FLAGS = {
     "proxy-mode": "kube_proxy_mode",
     "ipvs-scheduler": "kube_proxy_scheduler",
     "ipvs-strict-arp": "kube_proxy_strict_arp",
     "ipvs-exclude-cidrs": "kube_proxy_exclude_cidrs",
 }
+
+
+class Node(NamedTuple):
+    """What the inventory gives one host."""
+
+    servers: list[str]
+    is_server: bool
+    own: Config
+    # An agent gets the cluster's settings from a server, and the inventory may have them for the servers alone.
+    cluster: Config
 
 
 def from_yaml(variable: str, value: object) -> Config:
@@ -58,9 +65,12 @@ def is_on(config: Config, key: str) -> bool:
     return switch(key, config.get(key))
 
 
-def options(cluster: Config, own: Config) -> Options:
-    """Return the options for a node with its own settings, in a cluster whose servers have those."""
-    found = {option: cluster[key] for key, option in _SAME_MEANING.items() if word(cluster.get(key))}
+def options(node: Node) -> Options:
+    """Return the options that mean the same with both installers."""
+    cluster, own = node.cluster, node.own
+    found: Options = {}
+    if word(node_ports := cluster.get("service-node-port-range")):
+        found["kube_apiserver_node_port_range"] = node_ports
     if services := listed(cluster.get("service-cidr")):
         found["kube_service_addresses"] = services
     if pods := listed(cluster.get("cluster-cidr")):
@@ -70,7 +80,7 @@ def options(cluster: Config, own: Config) -> Options:
     if is_on(cluster, "disable-kube-proxy") or is_on(own, "disable-kube-proxy"):
         found["kube_proxy_remove"] = True
     if addresses := listed(own.get("node-ip")):
-        found["node_address"] = addresses
+        found.update(node_address=addresses, node_address_pinned=True)
 
     arguments = own.get("kube-proxy-arg") or []
     for argument in arguments if isinstance(arguments, list) else [arguments]:
@@ -78,6 +88,12 @@ def options(cluster: Config, own: Config) -> Options:
         if name in _PROXY_FLAGS:
             found[_PROXY_FLAGS[name]] = value if equals else True
     return found
+
+
+def registry_flows(node: Node, *ports_of_agents: str) -> list[Options]:
+    """Return the traffic with which the embedded registry shares images between the nodes."""
+    ports = ("5001", *(() if node.is_server else ports_of_agents))
+    return [tcp_from_nodes(port) for port in ports] if is_on(node.cluster, "embedded-registry") else []
 
 
 def server_roles(own: Config, *, has_etcd: bool) -> list[str]:

@@ -1,4 +1,4 @@
-"""Finds the addresses of the cluster's nodes, for the option cluster_nodes."""
+"""Finds the addresses of the cluster's nodes, for the options cluster_nodes and etcd_clients."""
 
 from __future__ import annotations
 
@@ -11,14 +11,15 @@ from ansible.errors import AnsibleActionFail, AnsibleError
 from .. import findings
 from ..findings import Finding
 from ..inventory import catalog, inventory
+from ..inventory.tunnel_interface import NODE_ADDRESS
 from ..names import names
-from ..values import Options, Result, Variables, flag, items, resets
-from . import auto, cluster
+from ..values import Options, Result, flag, items, resets, word
+from . import auto
 from .action import RoleAction
 
 _WITNESSES = 3
-# Without manage_firewall every host reads the others' variables by itself, and that grows with the square.
-_LARGEST_UNMANAGED = 32
+# Up to this many hosts, each may read the others' variables, and one may ask all that the play leaves out.
+_SMALL_CLUSTER = 32
 
 
 def are_wanted(options: Options) -> bool:
@@ -32,18 +33,41 @@ def plan(action: RoleAction) -> Result:
             "Finding the nodes needs the hosts in step: use the linear strategy, or set cluster_nodes."
         )
     if auto.of_earlier_batch(action, "kube_netprep_peers_found"):
-        return {"known": {}, "looks": {}}
+        return {"looks": {}}
     hosts = _cluster(action)
     known = {host: _in_inventory(action, host) for host in hosts}
     _as_list(known)
-    # A few hosts outside the play show whether the rest of the cluster admits those in it.
-    outside = _outside(action, hosts)
-    witnesses = sorted(outside, key=lambda host: host not in action.layout.control_plane)[:_WITNESSES]
-    asked = [host for host in hosts if not known[host] or host in witnesses]
+    asked, is_all = _to_ask(action, known)
     hostvars = action.variables["hostvars"]
     lookers = [host for host in action.variables["ansible_play_batch"] if auto.survey_of(hostvars[host]).get("peers")]
-    looks = {host: [host] * (host in asked) + cluster.share(asked, lookers, host) for host in lookers}
-    return {"known": known, "looks": looks}
+    looking = set(lookers)
+    others = [host for host in hosts if host in asked and host not in looking]
+    looks = {host: [host] * (host in asked) + others[i :: len(lookers)] for i, host in enumerate(lookers)}
+    return {"known": known, "looks": looks, "is_all": is_all}
+
+
+def _to_ask(action: RoleAction, known: Mapping[str, Sequence[str]]) -> tuple[set[str], bool]:
+    """Return the hosts to ask, and whether they are all that could have an address which the inventory lacks."""
+    outside = _outside(action, list(known))
+    # A few hosts outside the play show whether the rest of the cluster admits those in it.
+    witnesses = sorted(outside, key=lambda host: host not in action.layout.control_plane)[:_WITNESSES]
+    asked = {host for host, addresses in known.items() if not addresses}.union(witnesses)
+    # Only a host can tell which address its tunnel takes, unless that is the node's own.
+    node = next(filter(action.layout.is_node, action.variables["ansible_play_batch"]), None) or next(iter(known))
+    interface = _tunnel_interface(action, node)
+    if interface == NODE_ADDRESS:
+        return asked, True
+    if interface or len(outside) <= _SMALL_CLUSTER:
+        return set(known), True
+    return asked.union(set(known).difference(outside)), asked.issuperset(outside)
+
+
+def _tunnel_interface(action: RoleAction, host: str) -> str:
+    try:
+        return word(action.host_options(action.variables_of(host)).get("tunnel_interface"))
+    except AnsibleError:
+        # The host's own task reports what is wrong with its variables.
+        return ""
 
 
 def look(action: RoleAction, host: str) -> Result:
@@ -51,8 +75,10 @@ def look(action: RoleAction, host: str) -> Result:
     _, result = action.ask(action.delegated_variables(host))
     if "node_addresses" not in result:
         return {"msg": result["msg"]}
-    reachable_at = _with_access_addresses(action.rendered_of(host), result["node_addresses"])
-    return {"addresses": reachable_at, "admits": result.get("admitted_nodes", [])}
+    own = result["node_addresses"]
+    addresses = [*own, *result["tunnel_addresses"], *_outer_addresses(action, host, own)]
+    is_outside = host not in action.variables["ansible_play_hosts_all"]
+    return {"addresses": addresses, "admits": result["admitted_nodes"] if is_outside else []}
 
 
 def gather(action: RoleAction) -> Result:
@@ -64,43 +90,68 @@ def gather(action: RoleAction) -> Result:
     for looker, hosts in planned["looks"].items():
         if hosts:
             answers.update(auto.items_of(action.variables["hostvars"][looker]["kube_netprep_peer_looks"], hosts))
-    addresses = {host: known or answers.get(host, {}).get("addresses", []) for host, known in planned["known"].items()}
+    addresses = {
+        host: [*known, *answers.get(host, {}).get("addresses", [])] for host, known in planned["known"].items()
+    }
     unseen = [host for host, found in addresses.items() if not found]
+    silent = [host for host, answer in answers.items() if "addresses" not in answer and addresses[host]]
 
-    outside = _outside(action, list(addresses))
-    admitting = {host: answers[host]["admits"] for host in outside if answers.get(host, {}).get("admits")}
+    outside = set(_outside(action, list(addresses)))
+    admitting = {host: answer["admits"] for host, answer in answers.items() if answer.get("admits")}
     strangers = {host: refusing(admitting, found) for host, found in addresses.items() if host not in outside}
-    # Without groups that say so, a host outside the play's pattern may be a node as well.
-    uncertain = action.layout.cluster_of(action.host) is None and len(addresses) < len(action.layout.groups["all"])
+    clients = inventory.etcd_clients(action.host, action.rendered, action.layout, action.rendered_of)
     found = {
         "nodes": _as_list(addresses),
-        "partial": bool(unseen),
-        "uncertain": uncertain,
+        "etcd_clients": _as_list({host: addresses.get(host, []) for host in clients}),
+        "partial": bool(unseen or silent) or not planned["is_all"],
+        # Without groups that say so, a host outside the play's pattern may be a node as well.
+        "uncertain": action.layout.cluster_of(action.host) is None
+        and len(addresses) < len(action.layout.groups["all"]),
         "unseen": unseen,
-        "why": str(answers.get(unseen[0], {}).get("msg", "it has no default route")) if unseen else "",
+        "silent": silent,
+        "why": {h: str(answers.get(h, {}).get("msg", "it has no default route")) for h in unseen[:1] + silent[:1]},
         "refused_by": {host: refusers for host, refusers in strangers.items() if refusers},
     }
     return {"found": {**found, "play": action.play_id, "by": action.host}}
 
 
 def with_nodes(action: RoleAction, options: Options) -> tuple[Options, list[Finding]]:
-    """Return the options with cluster_nodes filled in where it can be, and the warnings that go with it."""
-    if are_wanted(options):
-        gathered = action.variables.get("kube_netprep_peers", {})
-        if not (found := gathered.get("found")):
-            raise AnsibleActionFail(f"The addresses of the cluster's nodes were not found. {gathered.get('msg', '')}")
-        partial = found["partial"] or flag(options.get("cluster_nodes_partial"), default=found["uncertain"])
-        filled = {**options, "cluster_nodes": found["nodes"], "cluster_nodes_partial": partial}
-        return filled, list(_warnings(action.host, found))
-    if "node_address" in options and "cluster_nodes" not in options and not resets(options):
-        hosts = action.layout.cluster_of(action.host) or []
-        known = [_in_inventory(action, host) for host in hosts] if len(hosts) <= _LARGEST_UNMANAGED else []
-        if known and all(known):
-            # Merged into a network, a node that the firewall blocks would hide behind one that it admits.
-            nodes = sorted({address for found in known for address in found})
-            # No host was asked. A node in use may manage its firewall by its record, and must then drop nobody.
-            return {"cluster_nodes_partial": True, **options, "cluster_nodes": nodes}, []
-    return options, []
+    """Return the options with cluster_nodes and etcd_clients filled in where they can be, and the findings."""
+    if not are_wanted(options):
+        return with_inventory_addresses(action, options), []
+    gathered = action.variables.get("kube_netprep_peers", {})
+    if not (found := gathered.get("found")):
+        raise AnsibleActionFail(f"The addresses of the cluster's nodes were not found. {gathered.get('msg', '')}")
+    partial = found["partial"] or flag(options.get("cluster_nodes_partial"), default=found["uncertain"])
+    filled = {**options, "cluster_nodes": found["nodes"], "cluster_nodes_partial": partial}
+    if _lacks_etcd_clients(options) and found["etcd_clients"]:
+        filled["etcd_clients"] = found["etcd_clients"]
+    return filled, list(_warnings(action.host, found, options))
+
+
+def with_inventory_addresses(action: RoleAction, options: Options) -> Options:
+    """Fill in each of the two lists for which the inventory has every address. No host is asked."""
+    if "node_address" not in options:
+        return options
+    filled = dict(options)
+    if "cluster_nodes" not in options and (nodes := _all_known(action, action.layout.cluster_of(action.host) or [])):
+        # A node in use may manage its firewall by its record, and must not drop the addresses of the tunnels then.
+        filled = {"cluster_nodes_partial": True, **filled, "cluster_nodes": nodes}
+    if _lacks_etcd_clients(options):
+        clients = inventory.etcd_clients(action.host, action.rendered, action.layout, action.rendered_of)
+        if addresses := _all_known(action, clients):
+            filled["etcd_clients"] = addresses
+    return filled
+
+
+def _lacks_etcd_clients(options: Options) -> bool:
+    return "etcd" in map(word, items(options.get("node_roles"))) and not word(options.get("etcd_clients"))
+
+
+def _all_known(action: RoleAction, hosts: Sequence[str]) -> list[str]:
+    known = [_in_inventory(action, host) for host in hosts] if len(hosts) <= _SMALL_CLUSTER else []
+    # Merged into a network, a node that the firewall blocks would hide behind one that it admits.
+    return sorted({address for found in known for address in found}) if all(known) else []
 
 
 def merged(addresses: Iterable[str]) -> list[str]:
@@ -130,14 +181,16 @@ def refusing(admitting: Mapping[str, Sequence[str]], addresses: Sequence[str]) -
     ]
 
 
-def _warnings(host: str, found: Result) -> Iterator[Finding]:
-    if found["unseen"]:
+def _warnings(host: str, found: Result, options: Options) -> Iterator[Finding]:
+    # The inventory has the address of a silent host. It matters only for a removal, or for a tunnel of its own.
+    matters = flag(options.get("remove_stale")) or word(options.get("tunnel_interface")) not in ("", NODE_ADDRESS)
+    if unseen := found["unseen"] or (found["silent"] if matters else []):
         yield findings.for_module(
             "peer_not_seen",
             "cluster_nodes",
-            f"The address of {names(found['unseen'], 5)} is not known, so the firewall keeps every node that it "
-            f"admitted before and may not admit these. {found['unseen'][0]} said: {found['why'].strip()}",
-            "run again when they answer, or give each its address in the inventory variable ip.",
+            f"Not every address of {names(unseen, 5)} is known, so the firewall keeps every node that it "
+            f"admitted before and may not admit these. {unseen[0]} said: {found['why'][unseen[0]].strip()}",
+            "run again when they answer, or list the nodes in cluster_nodes.",
         )
     if refusers := found["refused_by"].get(host):
         finding = findings.for_module(
@@ -165,17 +218,19 @@ def _outside(action: RoleAction, hosts: Sequence[str]) -> list[str]:
 def _in_inventory(action: RoleAction, host: str) -> list[str]:
     """Return the host's addresses, if the inventory has one for each of its IP stacks."""
     try:
-        variables = action.rendered_of(host)
-        return _with_access_addresses(
-            variables, inventory.node_addresses(host, variables, action.layout, action.rendered_of)
-        )
+        own = inventory.node_addresses(host, action.rendered_of(host), action.layout, action.rendered_of)
+        return own + _outer_addresses(action, host, own)
     except (AnsibleError, ValueError):
         # The host's own task reports what is wrong with its variables.
         return []
 
 
-def _with_access_addresses(variables: Variables, own: list[str]) -> list[str]:
-    """Behind NAT, kubespray's nodes know each other by access_ip, and packets may come from either address."""
-    versions = {ip_address(address).version for address in own}
-    stacks_on = {"ipv4_stack": 4 in versions, "ipv6_stack": 6 in versions}
-    return own + inventory.addresses(variables, "access_ip", stacks_on)
+def _outer_addresses(action: RoleAction, host: str, own: Sequence[str]) -> list[str]:
+    """Return the addresses by which the nodes know a host behind NAT. Packets may come from these or from its own."""
+    variables, versions = action.rendered_of(host), {ip_address(address).version for address in own}
+    access = inventory.addresses(variables, "access_ip", {"ipv4_stack": 4 in versions, "ipv6_stack": 6 in versions})
+    external = inventory.external_addresses(host, variables, action.layout, action.rendered_of) or []
+    try:
+        return access + [str(one) for one in map(ip_address, map(word, external)) if one.version in versions]
+    except ValueError as error:
+        raise AnsibleActionFail(f"node-external-ip must hold IP addresses: {error}") from None

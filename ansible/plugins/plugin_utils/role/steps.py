@@ -84,7 +84,8 @@ def run(action: RoleAction, options: Options, *, check: bool = False, found: Seq
     """Run the module with a host's options, and hand it what only the role can see."""
     if resets(options):
         return action.run_module(options, check=check)
-    seen = notes.about(action.host, action.rendered, action.layout, action.rendered_of, options)
+    chosen = bool(auto.survey_of(action.variables).get("auto"))
+    seen = notes.about(action.host, action.rendered, action.layout, action.rendered_of, options, mode_was_chosen=chosen)
     options, about_peers = peers.with_nodes(action, options)
     seen["findings"] += [*about_peers, *found]
     return action.run_module({**_with_ipvs_modules(action, options), notes.KEY: seen}, check=check)

@@ -42,6 +42,7 @@ argument_specs:
       kube_network_plugin: *option
       calico_bpf_enabled: *option
       calico_network_backend: *option
+      calico_bgp_listen_port: *option
       typha_enabled: *option
       cilium_deploy_additionally: *option
       cilium_kube_proxy_replacement: *option
@@ -123,6 +124,46 @@ argument_specs:
         <<: *untyped
         description: >-
           Gives C(network_tunnel_port) with flannel and canal.
+      flannel_interface:
+        <<: *untyped
+        description: >-
+          Gives C(tunnel_interface) with flannel and canal.
+      flannel_interface_regexp:
+        <<: *untyped
+        description: >-
+          The same, if it is one plain name.
+      calico_ip_auto_method:
+        <<: *untyped
+        description: >-
+          Gives C(tunnel_interface) with Calico, if it names one interface or the node's address.
+      calico_ip6_auto_method:
+        <<: *untyped
+        description: >-
+          The same for IPv6.
+      calico_datastore:
+        <<: *untyped
+        description: >-
+          With C(etcd), every node may reach etcd.
+      cilium_identity_allocation_mode:
+        <<: *untyped
+        description: >-
+          With C(kvstore), every node may reach etcd.
+      cilium_enable_hubble:
+        <<: *untyped
+        description: >-
+          Adds 4244/tcp to C(additional_flows).
+      cilium_pool_cidr:
+        <<: *untyped
+        description: >-
+          The IPv4 pod network with Cilium.
+      cilium_pool_cidr_ipv6:
+        <<: *untyped
+        description: >-
+          The same for IPv6.
+      cilium_ipam_mode:
+        <<: *untyped
+        description: >-
+          Those two count only with C(cluster-pool).
   preflight:
     short_description: Find out what a host needs and change nothing
     description: >-

@@ -142,7 +142,9 @@ type Flow struct {
 	Protocol node.Protocol
 	// Ports is a port, a range, APIServerPort or NodePorts.
 	Ports string
-	From  node.Source
+	// MovedBy names the plugin's option that gives another port.
+	MovedBy string
+	From    node.Source
 	// Role limits it to the hosts that have this role.
 	Role node.Role
 }

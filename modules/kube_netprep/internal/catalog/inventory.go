@@ -7,14 +7,16 @@ type Inventories struct {
 	Variables []Variable `json:"variables"`
 	// Replacements are the options that can take kube-proxy away.
 	Replacements []string `json:"replacements"`
+	// Beside holds the options that add a second plugin, each with that plugin.
+	Beside map[string]string `json:"beside"`
 	// FollowProxy are the plugins that kubespray puts on nftables when kube-proxy is.
 	FollowProxy []string `json:"follow_proxy"`
 	// NodeGroups are kubespray's groups for a plugin's own nodes, by their older names.
 	NodeGroups map[string]string `json:"node_groups"`
 	// Plugins holds the plugin that each installer uses when it is told nothing.
 	Plugins map[string]string `json:"plugins"`
-	// K3sBackend is the key of k3s's config.yaml that chooses its plugin's tunnel.
-	K3sBackend string `json:"k3s_backend"`
+	// K3sKeys are the keys of k3s's config.yaml that are about its plugin.
+	K3sKeys map[string]string `json:"k3s_keys"`
 	// RKE2Options are the options that follow from how RKE2 installs a plugin.
 	RKE2Options map[string]map[string]any `json:"rke2_options"`
 }
@@ -29,6 +31,8 @@ type Variable struct {
 	Tunnel string `json:"tunnel,omitempty"`
 	// Stack limits it to IPv4 or IPv6.
 	Stack int `json:"stack,omitempty"`
+	// Value is the one that a variable of a data store has when the store is etcd, or the TCP port that a switch opens.
+	Value string `json:"value,omitempty"`
 	// With names a switch that must be on, and Unless an option that must be off.
 	With   string `json:"only_with,omitempty"`
 	Unless string `json:"unless,omitempty"`
@@ -45,6 +49,15 @@ const (
 	aTunnel    Gift = "tunnel"
 	aVXLANPort Gift = "vxlan_port"
 	aDataplane Gift = "dataplane"
+	aDataStore Gift = "data_store"
+	aPort      Gift = "port"
+	// aPool replaces the pod subnet, unless the variable that gives aPoolMode has another value than its default.
+	aPool     Gift = "pool"
+	aPoolMode Gift = "pool_mode"
+	// The tunnel's interface is given by its name, by a regular expression, or by a method such as interface=eth1.
+	anInterface        Gift = "interface"
+	anInterfacePattern Gift = "interface_pattern"
+	anAddressMethod    Gift = "address_method"
 )
 
 // InventoryNames returns the whole table.
@@ -74,17 +87,31 @@ func InventoryNames() Inventories {
 			},
 			{Name: "kube_ovn_tunnel_type", Plugins: names("kube-ovn"), Gives: aTunnel, Default: Geneve, Why: "Gives kube-ovn's tunnel."},
 			{
-				Name: "calico_nftable_mode", Plugins: ofCalico, Gives: aDataplane, Unless: "calico_bpf_enabled",
+				Name: "calico_nftable_mode", Plugins: ofCalico, Gives: aDataplane, Default: "disabled", Unless: "calico_bpf_enabled",
 				Why: "`Enabled` gives Calico the nftables data plane. `Auto` does so when kube-proxy is in nftables mode.",
 			},
 			{Name: "calico_vxlan_port", Plugins: ofCalico, Gives: aVXLANPort, Why: "Gives `network_tunnel_port` with Calico."},
 			{Name: "flannel_vxlan_port", Plugins: ofFlannel, Gives: aVXLANPort, Why: "Gives `network_tunnel_port` with flannel and canal."},
+			{Name: "flannel_interface", Plugins: ofFlannel, Gives: anInterface, Why: "Gives `tunnel_interface` with flannel and canal."},
+			{Name: "flannel_interface_regexp", Plugins: ofFlannel, Gives: anInterfacePattern, Why: "The same, if it is one plain name."},
+			{
+				Name: "calico_ip_auto_method", Plugins: ofCalico, Gives: anAddressMethod, Default: "can-reach=$(NODEIP)", Stack: 4,
+				Why: "Gives `tunnel_interface` with Calico, if it names one interface or the node's address.",
+			},
+			{Name: "calico_ip6_auto_method", Plugins: ofCalico, Gives: anAddressMethod, Default: "first-found", Stack: 6, Why: "The same for IPv6."},
+			{Name: "calico_datastore", Plugins: ofCalico, Gives: aDataStore, Value: "etcd", Why: "With `etcd`, every node may reach etcd."},
+			{Name: "cilium_identity_allocation_mode", Plugins: ofCilium, Gives: aDataStore, Value: "kvstore", Why: "With `kvstore`, every node may reach etcd."},
+			{Name: "cilium_enable_hubble", Plugins: ofCilium, Gives: aPort, Value: "4244", Why: "Adds 4244/tcp to `additional_flows`."},
+			{Name: "cilium_pool_cidr", Plugins: ofCilium, Gives: aPool, Stack: 4, Why: "The IPv4 pod network with Cilium."},
+			{Name: "cilium_pool_cidr_ipv6", Plugins: ofCilium, Gives: aPool, Stack: 6, Why: "The same for IPv6."},
+			{Name: "cilium_ipam_mode", Plugins: ofCilium, Gives: aPoolMode, Default: "cluster-pool", Why: "Those two count only with `cluster-pool`."},
 		},
 		Replacements: names("calico_bpf_enabled cilium_kube_proxy_replacement kube_router_run_service_proxy"),
+		Beside:       map[string]string{"cilium_deploy_additionally": "cilium"},
 		FollowProxy:  names("flannel"),
 		NodeGroups:   map[string]string{"calico-rr": "calico_rr"},
 		Plugins:      map[string]string{k3s.Name: k3s.Plugin, rke2.Name: rke2.Plugin},
-		K3sBackend:   "flannel-backend",
+		K3sKeys:      map[string]string{"backend": "flannel-backend", "interface": "flannel-iface", "external": "flannel-external-ip"},
 		// RKE2 installs Calico with its operator, which always runs Typha.
 		RKE2Options: map[string]map[string]any{"calico": {"typha_enabled": true}},
 	}

@@ -76,7 +76,7 @@ var calicoAddOns = []Component{
 		},
 		WhenText: "`calico_network_backend` is `bird`, or is unset and Calico does not use VXLAN",
 		Why:      "Announces each node's pod addresses to the others.",
-		Flows:    []Flow{betweenNodes(node.TCP, "179")},
+		Flows:    []Flow{{Protocol: node.TCP, Ports: "179", MovedBy: "calico_bgp_listen_port", From: node.FromNodes}},
 	},
 	{
 		Name: "calico", Variant: "IPv6", Evidence: Read,

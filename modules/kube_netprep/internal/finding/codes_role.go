@@ -17,9 +17,9 @@ var (
 			"It happens when a new node is prepared with `--limit`. It blocks.",
 		"Prepare the whole cluster, without `--limit`.")
 	PeerNotSeen = Role.declare("peer_not_seen", node.Warning,
-		"With `manage_firewall`, a node has no address in the inventory and could not be asked for one. "+
+		"With `manage_firewall`, a node could not be asked for its addresses, and the inventory may not have them all. "+
 			"The firewall keeps every node that it admitted before.",
-		"Run again when the node answers, or give it the inventory variable `ip`.")
+		"Run again when the node answers, or list the nodes in `cluster_nodes`.")
 	ReservedPortsDropped = Role.declare("reserved_ports_dropped", node.Warning,
 		"The host reserves ports beside the NodePort range. "+
 			"kubespray replaces the live list with that range on every run.",
@@ -28,6 +28,13 @@ var (
 		"The inventory sets `manage_firewall`, `cluster_nodes` or `cluster_clients` under a name that the role does not read. "+
 			"With a managed firewall, an ignored `cluster_clients` is an error.",
 		"Name it `kube_netprep_<option>`, such as `kube_netprep_cluster_clients`.")
+	InventoryNotRead = Role.declare("inventory_not_read", node.Warning,
+		"The installer takes settings from a place that the role has not read, so the host may be judged for another cluster than will be built. "+
+			"It happens on kubespray's inventory without kubespray's defaults, and on that of rancherfederal/rke2-ansible.",
+		"Set `kube_netprep_kubespray`, or give the options that the message names.")
+	ModeExperimental = Role.declare("mode_experimental", node.Warning,
+		"RKE2 has nftables mode only from 1.34.10, 1.35.7 and 1.36.3, and calls it experimental. On those releases it is an info.",
+		"Upgrade RKE2, or use iptables mode.")
 	ClusterMode = Audit.declare("cluster_mode", node.Warning,
 		"Under `auto`, the host would pick one mode alone, and the role would give it the cluster's other mode.",
 		"Run `kube_netprep.node.prepare`.")

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"fmt"
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
@@ -46,6 +47,9 @@ func (p *Profile) FlowsFor(roles []node.Role) []node.Flow {
 }
 
 func (p *Profile) portsOf(flow catalog.Flow) node.Ports {
+	if port, given := p.Options.PluginOptions[flow.MovedBy]; given {
+		return node.PortsIn(fmt.Sprint(port))
+	}
 	switch flow.Ports {
 	case catalog.NodePorts:
 		return p.Options.NodePorts
