@@ -179,8 +179,8 @@ func (c controller) run(program string, args ...string) outcome {
 	out, err := cmd.CombinedOutput()
 	require.NotNil(c.t, cmd.ProcessState, err)
 	o := outcome{t: c.t, output: string(out), status: cmd.ProcessState.ExitCode()}
-	// The stock modules of other collections have warnings of their own.
-	if !strings.HasSuffix(c.bin, "collections/bin") {
+	// Mitogen and the stock modules of other collections have warnings of their own.
+	if !strings.HasSuffix(c.bin, "collections/bin") && !strings.HasSuffix(c.bin, "mitogen/bin") {
 		assert.NotContains(c.t, o.output, "DEPRECATION WARNING")
 	}
 	lines, _ := os.ReadFile(record) // Only a run of tasks leaves one.

@@ -109,7 +109,11 @@ class Action(ActionBase):
 
     @property
     def pipelining(self) -> bool:
-        return bool(self._is_pipelining_enabled("new"))
+        try:
+            return bool(self._is_pipelining_enabled("new"))
+        except AssertionError:
+            # Mitogen has no pipelining, and replaces the method with an assertion that fails.
+            return False
 
     @property
     def environment(self) -> str:
