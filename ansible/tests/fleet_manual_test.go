@@ -22,8 +22,8 @@ func TestTheManualsFleetGivesTheManualsReport(t *testing.T) {
 	assert.Contains(t, sh(t, "cat", filepath.Join(c.home, "out/kube-proxy.yml")), "mode: nftables")
 	hosts[1].Sh("sysctl -w net.ipv4.ip_forward=0")
 
-	awx := examples(t, "docs/awx.md", "yaml")
-	o := c.playbook(c.write(filepath.Join(c.home, "audit.yml"), awx[1])).failed()
+	awx := examples(t, "docs/recipes.md", "yaml")[3:]
+	o := c.playbook(c.write(filepath.Join(c.home, "audit.yml"), awx[0])).failed()
 
 	// The last three columns of the table come from this machine's kernel.
 	for line := range strings.Lines(examples(t, "docs/audit.md", "text")[0]) {
@@ -32,7 +32,7 @@ func TestTheManualsFleetGivesTheManualsReport(t *testing.T) {
 	}
 
 	var artifacts map[string]map[string]int
-	documented, _, _ := strings.Cut(awx[2], "  can_move_to_nftables")
+	documented, _, _ := strings.Cut(awx[1], "  can_move_to_nftables")
 	require.NoError(t, yaml.Unmarshal([]byte(documented), &artifacts))
 	require.Len(t, totals(o), len(artifacts["kube_netprep_audit"])+1)
 	for name, count := range artifacts["kube_netprep_audit"] {

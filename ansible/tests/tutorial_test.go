@@ -32,7 +32,7 @@ func TestTheTutorialEndsWithAWorkingNetwork(t *testing.T) {
 
 	audit := c.playbook("kube_netprep.node.audit").failed().output
 	requirePrinted(t, printed[0], audit)
-	assert.Contains(t, audit, "Which mode would auto choose? iptables\n", "the inventory's mode does not count")
+	assert.NotContains(t, audit, "Which mode would auto choose?", "the inventory sets the mode")
 
 	c.write(file, strings.Replace(inventory[0], "  vars:\n", "  vars:\n"+inventory[1], 1))
 	assert.Len(t, c.playbook("kube_netprep.node.prepare").succeeded().changes(), len(hosts))
