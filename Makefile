@@ -5,7 +5,7 @@ go_test := go test -count=1 -timeout $(if $(FULL),180m,60m) $(GOTEST)
 # Where scripts/tool dev puts it. Asking that script would install it, and test-unit uses no network.
 pytest := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kube_netprep/tools/dev/bin/pytest
 
-.PHONY: build run test-unit test test-vm lint bench dist generate clean
+.PHONY: build run test-unit test test-vm lint bench dist release generate clean
 
 build:
 	scripts/build
@@ -36,13 +36,18 @@ lint:
 	GOLANGCI_LINT_CACHE="$(CURDIR)/build/golangci-lint" "$$(scripts/tool golangci-lint)/golangci-lint" run
 	git ls-files -z .ci scripts '*.sh' | xargs -0 "$$(scripts/tool dev)/shellcheck"
 	scripts/lint-ansible
+	scripts/sanity
 
 bench:
 	scripts/need vm
 	go test -count=1 -timeout 60m -v $(GOTEST) -tags "bench $(full)" ./modules/kube_netprep/bench
 
+# REPOSITORY=URL names the source in the tarball, as Galaxy requires.
 dist:
 	scripts/dist
+
+release:
+	scripts/release
 
 generate:
 	go generate ./...

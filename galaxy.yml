@@ -1,9 +1,9 @@
 ---
 namespace: kube_netprep
 name: node
-version: 0.2.0
+version: 0.3.0
 readme: README.md
-description: Make a Linux host ready for Kubernetes networking, now and after a reboot, and prove it
+description: Prepare Linux hosts for Kubernetes networking, diagnose a cluster's network, and switch kube-proxy's mode
 authors:
   - The kube_netprep authors
 license:

@@ -12,6 +12,7 @@ DOCUMENTATION:
       stops the task before any change.
     - >-
       With C(state=absent) it removes what kube-proxy left behind and undoes the preparation.
+  version_added: "0.1.0"
   author: The kube_netprep authors
   requirements:
     - >-
@@ -49,6 +50,7 @@ DOCUMENTATION:
       type: str
       default: "1.34"
     kube_installer:
+      version_added: "0.3.0"
       description:
         - >-
           What installs Kubernetes. kubespray uses C(kubeadm). C(k3s) and C(rke2) bring their own default plugin,
@@ -60,6 +62,7 @@ DOCUMENTATION:
         - k3s
         - rke2
     node_roles:
+      version_added: "0.3.0"
       description:
         - >-
           What this host does in the cluster. It decides which ports must be open. Without it, only what every node
@@ -73,6 +76,7 @@ DOCUMENTATION:
         - etcd
         - worker
     node_address:
+      version_added: "0.3.0"
       description:
         - >-
           The address at which other nodes reach this one. Give one for each IP stack.
@@ -81,6 +85,7 @@ DOCUMENTATION:
       type: list
       elements: str
     node_address_pinned:
+      version_added: "0.3.0"
       description:
         - >-
           The installer is told the node's address, as with the returned C(kubeadm_config). The role sets it for
@@ -88,12 +93,14 @@ DOCUMENTATION:
       type: bool
       default: false
     cluster_nodes:
+      version_added: "0.3.0"
       description:
         - >-
           The addresses or networks of the cluster's nodes. Only they may reach kubelet, etcd and the tunnels.
       type: list
       elements: str
     cluster_nodes_partial:
+      version_added: "0.3.0"
       description:
         - >-
           C(cluster_nodes) may lack some nodes, so C(manage_firewall) keeps admitting those that it admitted before.
@@ -101,6 +108,7 @@ DOCUMENTATION:
       type: bool
       default: false
     cluster_clients:
+      version_added: "0.3.0"
       description:
         - >-
           The addresses or networks that may reach the API server, the NodePorts and the ClusterIPs, beside the nodes.
@@ -111,6 +119,7 @@ DOCUMENTATION:
       type: list
       elements: str
     etcd_clients:
+      version_added: "0.3.0"
       description:
         - >-
           The addresses or networks that may reach etcd. Give the control plane and etcd's own hosts.
@@ -119,6 +128,7 @@ DOCUMENTATION:
       type: list
       elements: str
     additional_flows:
+      version_added: "0.3.0"
       description:
         - >-
           More traffic to admit and to test, such as C({protocol: tcp, ports: 9100, from: nodes}). A pod reaches
@@ -149,6 +159,7 @@ DOCUMENTATION:
             - clients
             - etcd_clients
     etcd_events_cluster_enabled:
+      version_added: "0.3.0"
       description:
         - >-
           The etcd hosts run a second etcd cluster for events, on ports 2382 and 2383.
@@ -269,6 +280,7 @@ DOCUMENTATION:
         - cloud
         - none
     network_dataplane:
+      version_added: "0.3.0"
       description:
         - >-
           How the plugin filters and translates packets, where it has a choice. Calico has all three, and flannel and
@@ -282,6 +294,7 @@ DOCUMENTATION:
         - nftables
         - ebpf
     network_tunnel_port:
+      version_added: "0.3.0"
       description:
         - >-
           The UDP port of VXLAN or Geneve.
@@ -303,6 +316,7 @@ DOCUMENTATION:
         - wireguard
         - ipsec
     tunnel_interface:
+      version_added: "0.3.0"
       description:
         - >-
           The interface that the plugin was told to use, as with C(flannel-iface). The word C(node_address) says that
@@ -318,6 +332,7 @@ DOCUMENTATION:
       type: bool
       default: false
     calico_network_backend:
+      version_added: "0.3.0"
       description:
         - >-
           With C(bird), Calico runs BGP. It has no effect with another plugin.
@@ -329,6 +344,7 @@ DOCUMENTATION:
         - vxlan
         - none
     calico_bgp_listen_port:
+      version_added: "0.3.0"
       description:
         - >-
           The port of Calico's BGP.
@@ -336,12 +352,14 @@ DOCUMENTATION:
           When unset: 179.
       type: int
     typha_enabled:
+      version_added: "0.3.0"
       description:
         - >-
           Calico runs Typha, which needs port 5473. It has no effect with another plugin.
       type: bool
       default: false
     cilium_deploy_additionally:
+      version_added: "0.3.0"
       description:
         - >-
           Cilium runs beside another plugin, so the host gets the needs of both.
@@ -450,6 +468,7 @@ DOCUMENTATION:
       type: list
       elements: str
     manage_firewall:
+      version_added: "0.3.0"
       description:
         - >-
           Open the needed flows in firewalld or ufw, where one of them runs or is enabled. It needs C(cluster_nodes)
@@ -457,6 +476,7 @@ DOCUMENTATION:
       type: bool
       default: false
     manage_network_manager:
+      version_added: "0.3.0"
       description:
         - >-
           Write the drop-ins that keep NetworkManager and systemd-networkd away from the plugin's interfaces and
@@ -589,6 +609,7 @@ DOCUMENTATION:
         - would_disrupt
         - write_failed
     require_ready:
+      version_added: "0.3.0"
       description:
         - >-
           Fail the task when a finding keeps C(ready) false. Without it, a warning that blocks lets the play go on, so
@@ -603,6 +624,7 @@ DOCUMENTATION:
       type: bool
       default: false
     remove_plugin:
+      version_added: "0.3.0"
       description:
         - >-
           With C(state=absent), also remove the network plugin's interfaces, routes, rules, address leases and CNI
@@ -703,12 +725,14 @@ RETURN:
     returned: unless the arguments are bad
     type: bool
   reboot_required:
+    version_added: "0.3.0"
     description:
       - >-
         A reboot is what would make the host ready, as when only a newer installed kernel has the modules.
     returned: unless the arguments are bad
     type: bool
   judged:
+    version_added: "0.3.0"
     description:
       - >-
         The kube_version, installer, plugin and dataplane that the host was judged for. Under assumed are those of
@@ -778,6 +802,7 @@ RETURN:
     type: list
     elements: dict
   flows:
+    version_added: "0.3.0"
     description:
       - >-
         The traffic that this host must accept, each with its protocol, ports, from and needed_by. The protocol is
@@ -788,6 +813,7 @@ RETURN:
     type: list
     elements: dict
   tunnels:
+    version_added: "0.3.0"
     description:
       - >-
         The plugin's tunnels, each with its kind, protocol and port, and the bytes that it adds to a packet as
@@ -796,6 +822,7 @@ RETURN:
     type: list
     elements: dict
   admitted_nodes:
+    version_added: "0.3.0"
     description:
       - >-
         The addresses and networks that the rules of C(manage_firewall) now admit as nodes. In check mode it is what
@@ -804,6 +831,7 @@ RETURN:
     type: list
     elements: str
   node_addresses:
+    version_added: "0.3.0"
     description:
       - >-
         The node's address in each IP stack: the one given, or else the one that kubelet takes.
@@ -811,6 +839,7 @@ RETURN:
     type: list
     elements: str
   tunnel_addresses:
+    version_added: "0.3.0"
     description:
       - >-
         The address in each IP stack from which the plugin will send pod traffic to other nodes, or does.
@@ -840,6 +869,7 @@ RETURN:
     type: list
     elements: dict
   checks:
+    version_added: "0.3.0"
     description:
       - >-
         What was examined, each with a stable name, its outcome, and the reason, which says how the outcome is known
@@ -850,6 +880,7 @@ RETURN:
     type: list
     elements: dict
   untested:
+    version_added: "0.3.0"
     description:
       - >-
         What was not tested, in a few words. msg ends with it. It is empty when every check passed or failed.
@@ -869,6 +900,7 @@ RETURN:
     returned: unless the arguments are bad
     type: dict
   installer_config:
+    version_added: "0.3.0"
     description:
       - >-
         For k3s and RKE2, the keys to merge into this node's config.yaml: kube-proxy's flags, C(node-ip) and, for k3s,
@@ -876,6 +908,7 @@ RETURN:
     returned: unless the arguments are bad
     type: dict
   kubeadm_config:
+    version_added: "0.3.0"
     description:
       - >-
         Under C(init) and C(join), the InitConfiguration and the JoinConfiguration that make this node take its
@@ -883,6 +916,7 @@ RETURN:
     returned: unless the arguments are bad
     type: dict
   trace:
+    version_added: "0.3.0"
     description:
       - >-
         Only with -vvv: what the run observed, changed and tested, each with its phase, subject and duration in ms.

@@ -3,10 +3,10 @@
 package tests_test
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"kube_netprep/molecule/lab"
 )
@@ -26,12 +26,29 @@ func TestRunServesMixedArchitectures(t *testing.T) {
 	assert.Contains(t, arm64.ReadFile(bootFile), "net.ipv4.ip_forward = 1")
 }
 
-func TestDistIsReproducible(t *testing.T) {
+func TestTwoReleasesOfOneCommitAreIdentical(t *testing.T) {
 	lab.NeedRoot(t)
 	t.Parallel()
-	first, err := tarball()
-	require.NoError(t, err)
-	second := sh(t, "sh", "-ec", `umask 077; TZ=Asia/Tokyo "$1/scripts/dist"`, "sh", checkout(t))
-	assert.Regexp(t, `/dist/kube_netprep-node-\d+\.\d+\.\d+\.tar\.gz$`, second)
-	sh(t, "cmp", first, second)
+	first, other := t.TempDir(), checkout(t)
+	sh(t, "env", "REPOSITORY="+someRepository, "scripts/release", first)
+	sh(t, "sh", "-ec", `umask 077; TZ=Asia/Tokyo make -C "$1" release REPOSITORY="$2"`, "sh", other, someRepository)
+	sh(t, "diff", "-r", first, other+"/dist")
+}
+
+// everyPlaybook is in an order in which each can run. The switch of modes needs a cluster, and has tests of its own.
+var everyPlaybook = []string{"groups", "kubespray", "prepare", "audit", "connectivity", "reset"}
+
+func TestEveryPlaybookRunsFromTheTarballAndFromGit(t *testing.T) {
+	onExactly(t, func(t *testing.T, version string) {
+		hosts := lab.NewSwitch(t, lab.With("tools")).Nodes("master", "worker")
+		fromGit := bare(t, version, hosts...).withGo()
+		fromGit.run("ansible-galaxy", "collection", "install", "git+file://"+checkout(t)).succeeded()
+		for _, c := range []controller{installed(t, version, hosts...), fromGit} {
+			c = c.grouped(kubesprayGroups + "[all:vars]\nkube_proxy_mode=nftables\nkube_network_plugin=flannel\n")
+			for _, name := range everyPlaybook {
+				c.playbook("kube_netprep.node."+name, "-e", "kube_netprep_kubespray="+filepath.Join(repo, standIn)).succeeded()
+				assert.Equal(t, name != "groups" && name != "reset", exists(hosts[1], bootFile), name)
+			}
+		}
+	}, oldest, newest)
 }

@@ -91,7 +91,7 @@ func TestAnInstallFromGitBuildsOnFirstUse(t *testing.T) {
 		assert.Equal(t, map[string]string{"node": "changed", "other": "changed"}, first.statuses(prepareTask))
 		assert.Empty(t, c.playbook("kube_netprep.node.prepare").succeeded().changes())
 
-		shipped := sh(t, "cat", filepath.Join(installed(t, newest).collection(), "bin/SHA256SUMS"))
+		shipped := sh(t, "cat", filepath.Join(installed(t, newest).collection(), "binaries/SHA256SUMS"))
 		assert.Contains(t, shipped, h.Sh("readlink "+nodeCommand), "the build differs from the tarball's")
 	}, oldest)
 }
@@ -130,7 +130,7 @@ func TestTheTarballHoldsBothBinariesAndTheirChecksums(t *testing.T) {
 	t.Parallel()
 	c := installed(t, newest)
 	c.run("ansible-galaxy", "collection", "verify", "--offline", "kube_netprep.node").succeeded()
-	bin := filepath.Join(c.collection(), "bin")
+	bin := filepath.Join(c.collection(), "binaries")
 	assert.Equal(t, "kube_netprep-amd64: OK\nkube_netprep-arm64: OK", sh(t, "env", "-C", bin, "LC_ALL=C", "sha256sum", "-c", "SHA256SUMS"))
 
 	sh(t, "scripts/need", "emulation")

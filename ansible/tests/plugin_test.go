@@ -212,7 +212,7 @@ func TestHostsThatCannotRunIt(t *testing.T) {
 	assert.NotContains(t, o.prose(), "is not a directory of mode 0700")
 	assert.Empty(t, hosts["cache"].Sh("find /var/cache -type f"))
 
-	c.write(filepath.Join(c.collection(), "bin/kube_netprep-amd64"), "damaged")
+	c.write(filepath.Join(c.collection(), "binaries/kube_netprep-amd64"), "damaged")
 	c.adHoc(module, "", "--limit", "cache").failed("does not match its checksum")
 }
 

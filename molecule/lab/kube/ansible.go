@@ -86,11 +86,11 @@ func (c *Cluster) newHome(source string) string {
 	require.NoError(c.t, err)
 	home := c.t.TempDir()
 	collection := filepath.Join(home, ".ansible/collections/ansible_collections/kube_netprep/node")
-	require.NoError(c.t, os.MkdirAll(filepath.Join(collection, "bin"), 0o755))
+	require.NoError(c.t, os.MkdirAll(filepath.Join(collection, "binaries"), 0o755))
 	require.NoError(c.t, run("bash", "-eo", "pipefail", "-c",
 		`tar -c -C "$1" --dereference --exclude=__pycache__ --exclude=action_plugins galaxy.yml meta playbooks plugins roles | tar -x -C "$2"`, "copy", source, collection))
-	require.NoError(c.t, os.WriteFile(filepath.Join(collection, "bin/kube_netprep-amd64"), binary, 0o755))
-	require.NoError(c.t, os.WriteFile(filepath.Join(collection, "bin/SHA256SUMS"), fmt.Appendf(nil, "%x kube_netprep-amd64\n", sha256.Sum256(binary)), 0o644))
+	require.NoError(c.t, os.WriteFile(filepath.Join(collection, "binaries/kube_netprep-amd64"), binary, 0o755))
+	require.NoError(c.t, os.WriteFile(filepath.Join(collection, "binaries/SHA256SUMS"), fmt.Appendf(nil, "%x kube_netprep-amd64\n", sha256.Sum256(binary)), 0o644))
 	return home
 }
 

@@ -20,7 +20,7 @@ _ELF_MACHINES = {b"\x3e\x00": "amd64", b"\xb7\x00": "arm64"}
 
 # The plugins are at the top of the tarball, and under ansible/ beside the source.
 _ABOVE_PLUGINS = Path(__file__).resolve().parents[3]
-_SHIPPED = _ABOVE_PLUGINS / "bin"
+_SHIPPED = _ABOVE_PLUGINS / "binaries"
 _LIBRARY = _ABOVE_PLUGINS / "library" / "kube_netprep"
 _SOURCE = _ABOVE_PLUGINS.parent
 

@@ -15,8 +15,6 @@ import (
 	"kube_netprep/molecule/lab"
 )
 
-const repository = "../../../.."
-
 func TestGeneratedFilesAreCurrent(t *testing.T) {
 	files, err := outputs()
 	require.NoError(t, err)

@@ -56,10 +56,14 @@ func outputs() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	history, err := readReleases()
+	if err != nil {
+		return nil, err
+	}
 	return map[string]string{
 		"ansible/plugins/plugin_utils/inventory/catalog.json": inventories,
-		"ansible/library/kube_netprep.yml":                    moduleDoc("kube_netprep", options, result),
-		"ansible/plugins/modules/kube_netprep.yml":            moduleDoc(collectionModule, options, result),
+		"ansible/library/kube_netprep.yml":                    moduleDoc("kube_netprep", options, result, history),
+		"ansible/plugins/modules/kube_netprep.yml":            moduleDoc(collectionModule, options, result, history),
 		"ansible/roles/kube_netprep/meta/argument_specs.yml":  specs,
 		"docs/options.md":      optionsPage(options, result),
 		"docs/findings.md":     findingsPage(),

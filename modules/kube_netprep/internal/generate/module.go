@@ -22,7 +22,7 @@ var examples string
 var ansibleKeys = []string{"changed", "failed", "msg", "warnings", "diff", "invocation"}
 
 // moduleDoc is the sidecar that ansible-doc reads. Its examples call the module by name.
-func moduleDoc(name string, options, result *spec.Schema) string {
+func moduleDoc(name string, options, result *spec.Schema, history releases) string {
 	file := newYAML()
 	doc := file.open("DOCUMENTATION")
 	doc.set("module", "kube_netprep")
@@ -32,6 +32,7 @@ func moduleDoc(name string, options, result *spec.Schema) string {
 			"kube-vip need, now and after a reboot, and proves it with a test connection.",
 		"If the host cannot be made ready, `findings` says why and what to do. An error that can be seen beforehand stops the task before any change.",
 		"With `state=absent` it removes what kube-proxy left behind and undoes the preparation.")
+	doc.set("version_added", history.first["option"])
 	doc.set("author", author)
 	doc.prose("requirements", "Linux, and root to make changes. The host needs no Python.")
 	attributes := doc.open("attributes")
@@ -43,7 +44,12 @@ func moduleDoc(name string, options, result *spec.Schema) string {
 		entry.set("description", attribute[1])
 		entry.set("support", "full")
 	}
-	writeOptions(doc.open("options"), options)
+	all := doc.open("options")
+	for _, option := range options.Properties {
+		entry := all.open(option.Name)
+		history.mark(entry, "option."+option.Name)
+		writeOption(entry, option, false)
+	}
 	doc.prose("notes",
 		"Where kubespray has a variable, the option has its name.",
 		options.Description,
@@ -56,32 +62,34 @@ func moduleDoc(name string, options, result *spec.Schema) string {
 	returns := file.open("RETURN")
 	for _, key := range result.Properties {
 		if !slices.Contains(ansibleKeys, key.Name) {
-			writeReturn(returns.open(key.Name), key)
+			entry := returns.open(key.Name)
+			history.mark(entry, "result."+key.Name)
+			writeReturn(entry, key)
 		}
 	}
 	return file.out.String()
 }
 
-func writeOptions(w yamlWriter, parent *spec.Schema) {
-	for _, option := range parent.Properties {
-		entry := w.open(option.Name)
-		paragraphs := []string{option.Description}
-		if option.Unset != "" {
-			paragraphs = append(paragraphs, "When unset: "+option.Unset+".")
-		}
-		entry.prose("description", paragraphs...)
-		writeType(entry, option)
-		if slices.Contains(parent.Required, option.Name) {
-			entry.set("required", true)
-		}
-		if option.Default != nil {
-			entry.set("default", option.Default)
-		}
-		if choices := option.Choices(); choices != nil {
-			entry.list("choices", choices)
-		}
-		if option.Items != nil && option.Items.Properties != nil {
-			writeOptions(entry.open("suboptions"), option.Items)
+func writeOption(w yamlWriter, option *spec.Schema, required bool) {
+	paragraphs := []string{option.Description}
+	if option.Unset != "" {
+		paragraphs = append(paragraphs, "When unset: "+option.Unset+".")
+	}
+	w.prose("description", paragraphs...)
+	writeType(w, option)
+	if required {
+		w.set("required", true)
+	}
+	if option.Default != nil {
+		w.set("default", option.Default)
+	}
+	if choices := option.Choices(); choices != nil {
+		w.list("choices", choices)
+	}
+	if option.Items != nil && option.Items.Properties != nil {
+		fields := w.open("suboptions")
+		for _, field := range option.Items.Properties {
+			writeOption(fields.open(field.Name), field, slices.Contains(option.Items.Required, field.Name))
 		}
 	}
 }
