@@ -52,13 +52,12 @@ def about(
 
 def _ignored(host: str, variables: Variables, layout: Layout, options: Options) -> dict[str, str]:
     """Return the variables that lack our prefix or are misspelled, each with the option that nothing else gives."""
-    missing = [option for option in _GUARDED if not word(options.get(option))]
+    names = set(variables)
+    unknown = {name[len(_PREFIX) :] for name in names if name.startswith(_PREFIX)}.difference(catalog.ALL_OPTIONS)
     meant = {}
-    for name in variables:
-        if name in missing:
-            meant[name] = name
-        elif name.startswith(_PREFIX) and (rest := name[len(_PREFIX) :]) not in catalog.ALL_OPTIONS:
-            meant.update((name, option) for option in difflib.get_close_matches(rest, missing, n=1, cutoff=0.85))
+    for option in (option for option in _GUARDED if not word(options.get(option))):
+        slips = [_PREFIX + slip for slip in difflib.get_close_matches(option, unknown, cutoff=0.85)]
+        meant.update(dict.fromkeys(names.intersection([option, *slips]), option))
     if k3s.describes(host, variables, layout):
         meant.pop("manage_firewall", None)
     return {name: option for name, option in meant.items() if _has_value(variables, name)}

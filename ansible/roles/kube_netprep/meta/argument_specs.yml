@@ -13,157 +13,112 @@ argument_specs:
           Any options of the C(kube_netprep) module. They override the variables below, and the variable
           C(kube_netprep_<option>), such as C(kube_netprep_remove_stale), overrides one of them.
         type: dict
-      kube_netprep_proxy_config_file:
+      kube_netprep_proxy_config_file: &kube_netprep_proxy_config_file
         <<: &untyped {type: raw}
         description: >-
           A file on the controller that gets C(kube_proxy_config) as YAML, from the first control-plane host of the
           play. Check mode does not write it.
-      kube_netprep_kubespray:
+      kube_netprep_kubespray: &kube_netprep_kubespray
         <<: *untyped
         description: >-
           Makes the collection's playbooks load kubespray's defaults. Give the directory of a kubespray checkout, or
           true to look on the roles path and in kubespray's collection.
-      kube_version: &option
+      kube_version: &kube_version
         <<: *untyped
         description: >-
           The option of the same name of the module C(kube_netprep.node.kube_netprep).
-      etcd_events_cluster_enabled: *option
-      kube_proxy_mode: *option
-      kube_proxy_remove: *option
-      kube_proxy_scheduler: *option
-      kube_proxy_strict_arp: *option
-      kube_proxy_exclude_cidrs: *option
-      kube_apiserver_node_port_range: *option
-      kube_apiserver_port: *option
-      ipv4_stack: *option
-      ipv6_stack: *option
-      kube_pods_subnet: *option
-      kube_service_addresses: *option
-      kube_network_plugin: *option
-      calico_bpf_enabled: *option
-      calico_network_backend: *option
-      calico_bgp_listen_port: *option
-      typha_enabled: *option
-      cilium_deploy_additionally: *option
-      cilium_kube_proxy_replacement: *option
-      kube_router_run_service_proxy: *option
-      enable_nodelocaldns: *option
-      metallb_enabled: *option
-      kube_vip_enabled: *option
-      kube_vip_lb_enable: *option
-      kube_vip_arp_enabled: *option
-      kube_vip_lb_fwdmethod: *option
-      kube_vip_address: *option
-      additional_sysctl: *option
-      kubeadm_ignore_preflight_errors: *option
-      kube_proxy_deployed:
+      etcd_events_cluster_enabled: *kube_version
+      kube_proxy_mode: *kube_version
+      kube_proxy_remove: *kube_version
+      kube_proxy_scheduler: *kube_version
+      kube_proxy_strict_arp: *kube_version
+      kube_proxy_exclude_cidrs: *kube_version
+      kube_apiserver_node_port_range: *kube_version
+      kube_apiserver_port: *kube_version
+      ipv4_stack: *kube_version
+      ipv6_stack: *kube_version
+      kube_pods_subnet: *kube_version
+      kube_service_addresses: *kube_version
+      kube_network_plugin: *kube_version
+      calico_bpf_enabled: *kube_version
+      calico_network_backend: *kube_version
+      calico_bgp_listen_port: *kube_version
+      typha_enabled: *kube_version
+      cilium_deploy_additionally: *kube_version
+      cilium_kube_proxy_replacement: *kube_version
+      kube_router_run_service_proxy: *kube_version
+      enable_nodelocaldns: *kube_version
+      metallb_enabled: *kube_version
+      kube_vip_enabled: *kube_version
+      kube_vip_lb_enable: *kube_version
+      kube_vip_arp_enabled: *kube_version
+      kube_vip_lb_fwdmethod: *kube_version
+      kube_vip_address: *kube_version
+      additional_sysctl: *kube_version
+      kubeadm_ignore_preflight_errors: *kube_version
+      kube_proxy_deployed: &kube_proxy_deployed
         <<: *untyped
         description: >-
           Whether the cluster has kube-proxy. When it is defined, it decides over C(kube_proxy_remove).
-      kube_proxy_ipvs_modules:
+      kube_proxy_ipvs_modules: &kube_proxy_ipvs_modules
         <<: *untyped
         description: >-
           More kernel modules to load in ipvs mode.
-      kube_pods_subnet_ipv6:
+      kube_pods_subnet_ipv6: &kube_pods_subnet_ipv6
         <<: *untyped
         description: >-
           The IPv6 pod network.
-      kube_service_addresses_ipv6:
+      kube_service_addresses_ipv6: &kube_service_addresses_ipv6
         <<: *untyped
         description: >-
           The IPv6 Service network.
-      enable_dual_stack_networks:
+      enable_dual_stack_networks: &enable_dual_stack_networks
         <<: *untyped
         description: >-
           The older way to turn C(ipv6_stack) on.
-      calico_vxlan_mode:
+      calico_vxlan_mode: &calico_vxlan_mode
         <<: *untyped
         description: >-
-          Any value but C(Never) asks for the vxlan tunnel with Calico.
-      calico_vxlan_mode_ipv6:
+          Gives C(network_tunnels) with its plugin.
+      calico_vxlan_mode_ipv6: *calico_vxlan_mode
+      calico_ipip_mode: *calico_vxlan_mode
+      calico_wireguard_enabled: *calico_vxlan_mode
+      flannel_backend_type: *calico_vxlan_mode
+      cilium_tunnel_mode: *calico_vxlan_mode
+      cilium_encryption_enabled: *calico_vxlan_mode
+      cilium_encryption_type: *calico_vxlan_mode
+      kube_ovn_tunnel_type: *calico_vxlan_mode
+      calico_nftable_mode: &calico_nftable_mode
         <<: *untyped
         description: >-
-          The same for IPv6.
-      calico_ipip_mode:
+          C(Enabled) gives its plugin the nftables data plane. C(Auto) does so when kube-proxy is in nftables mode.
+      calico_vxlan_port: &calico_vxlan_port
         <<: *untyped
         description: >-
-          Any value but C(Never) asks for the ipip tunnel with Calico.
-      calico_wireguard_enabled:
+          Gives C(network_tunnel_port) with its plugin.
+      flannel_vxlan_port: *calico_vxlan_port
+      flannel_interface: &flannel_interface
         <<: *untyped
         description: >-
-          Asks for the wireguard tunnel with Calico.
-      flannel_backend_type:
+          Gives C(tunnel_interface) with its plugin, if it names one interface or the node's address.
+      flannel_interface_regexp: *flannel_interface
+      calico_ip_auto_method: *flannel_interface
+      calico_ip6_auto_method: *flannel_interface
+      calico_datastore: &calico_datastore
         <<: *untyped
         description: >-
-          Gives flannel's tunnel.
-      cilium_tunnel_mode:
+          If its plugin keeps its data in etcd, every node may reach etcd.
+      cilium_identity_allocation_mode: *calico_datastore
+      cilium_enable_hubble: &cilium_enable_hubble
         <<: *untyped
         description: >-
-          Gives Cilium's tunnel.
-      cilium_encryption_enabled:
+          Adds its port to C(additional_flows).
+      cilium_pool_cidr: &cilium_pool_cidr
         <<: *untyped
         description: >-
-          With C(cilium_encryption_type), asks for the wireguard or ipsec tunnel with Cilium.
-      cilium_encryption_type:
-        <<: *untyped
-        description: >-
-          The kind of Cilium's encryption.
-      kube_ovn_tunnel_type:
-        <<: *untyped
-        description: >-
-          Gives kube-ovn's tunnel.
-      calico_nftable_mode:
-        <<: *untyped
-        description: >-
-          C(Enabled) gives Calico the nftables data plane. C(Auto) does so when kube-proxy is in nftables mode.
-      calico_vxlan_port:
-        <<: *untyped
-        description: >-
-          Gives C(network_tunnel_port) with Calico.
-      flannel_vxlan_port:
-        <<: *untyped
-        description: >-
-          Gives C(network_tunnel_port) with flannel and canal.
-      flannel_interface:
-        <<: *untyped
-        description: >-
-          Gives C(tunnel_interface) with flannel and canal.
-      flannel_interface_regexp:
-        <<: *untyped
-        description: >-
-          The same, if it is one plain name.
-      calico_ip_auto_method:
-        <<: *untyped
-        description: >-
-          Gives C(tunnel_interface) with Calico, if it names one interface or the node's address.
-      calico_ip6_auto_method:
-        <<: *untyped
-        description: >-
-          The same for IPv6.
-      calico_datastore:
-        <<: *untyped
-        description: >-
-          With C(etcd), every node may reach etcd.
-      cilium_identity_allocation_mode:
-        <<: *untyped
-        description: >-
-          With C(kvstore), every node may reach etcd.
-      cilium_enable_hubble:
-        <<: *untyped
-        description: >-
-          Adds 4244/tcp to C(additional_flows).
-      cilium_pool_cidr:
-        <<: *untyped
-        description: >-
-          The IPv4 pod network with Cilium.
-      cilium_pool_cidr_ipv6:
-        <<: *untyped
-        description: >-
-          The same for IPv6.
-      cilium_ipam_mode:
-        <<: *untyped
-        description: >-
-          Those two count only with C(cluster-pool).
+          With C(cluster-pool), its plugin's pool replaces C(kube_pods_subnet).
+      cilium_pool_cidr_ipv6: *cilium_pool_cidr
+      cilium_ipam_mode: *cilium_pool_cidr
   preflight:
     short_description: Find out what a host needs and change nothing
     description: >-

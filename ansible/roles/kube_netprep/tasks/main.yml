@@ -1,7 +1,12 @@
 ---
 - name: Consult the cluster, unless the host's own variables settle everything
   ansible.builtin.include_tasks: cluster.yml
-  when: kube_netprep_mode_is_open or kube_netprep_may_need_peers
+  # One expression without a filter, because Ansible compiles each variable's template and loads all filters anew for every task.
+  when: >-
+    (kube_netprep_kube_proxy_mode if kube_netprep_kube_proxy_mode is defined
+     else kube_netprep_options.kube_proxy_mode if kube_netprep_options.kube_proxy_mode is defined
+     else kube_proxy_mode is defined and kube_proxy_mode) not in ('iptables', 'ipvs', 'nftables')
+    or kube_netprep_manage_firewall is defined or kube_netprep_options.manage_firewall is defined
   register: kube_netprep_surveyed
 
 # The plugin has its short name throughout, which also resolves in a plain checkout.

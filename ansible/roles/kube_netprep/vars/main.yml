@@ -1,11 +1,6 @@
 ---
 # These only spare a host the tasks that it cannot need. When one is true, the role's plugin has the last word.
 # They use no filter, because the first filter in a task makes Ansible load them all.
-kube_netprep_mode_is_open: >-
-  {{ (kube_netprep_kube_proxy_mode if kube_netprep_kube_proxy_mode is defined
-      else kube_netprep_options.kube_proxy_mode if kube_netprep_options.kube_proxy_mode is defined
-      else kube_proxy_mode if kube_proxy_mode is defined else 'auto') not in ['iptables', 'ipvs', 'nftables'] }}
-
 kube_netprep_may_be_outside: >-
   {{ 'k8s_cluster' not in group_names
      and ('k8s_cluster' in groups or 'kube_node' in groups or 'kube-node' in groups or 'etcd' in groups) }}

@@ -36,7 +36,6 @@ type Variable struct {
 	// With names a switch that must be on, and Unless an option that must be off.
 	With   string `json:"only_with,omitempty"`
 	Unless string `json:"unless,omitempty"`
-	Why    string `json:"-"`
 }
 
 // Gift is what a variable gives.
@@ -60,6 +59,23 @@ const (
 	anAddressMethod    Gift = "address_method"
 )
 
+// Meanings words each gift for the role's documentation.
+var Meanings = map[Gift]string{
+	aSwitch: givesTunnels, aMode: givesTunnels, aTunnel: givesTunnels,
+	aVXLANPort: "Gives `network_tunnel_port` with its plugin.",
+	aDataplane: "`Enabled` gives its plugin the nftables data plane. `Auto` does so when kube-proxy is in nftables mode.",
+	aDataStore: "If its plugin keeps its data in etcd, every node may reach etcd.",
+	aPort:      "Adds its port to `additional_flows`.",
+	aPool:      givesPool, aPoolMode: givesPool,
+	anInterface: givesInterface, anInterfacePattern: givesInterface, anAddressMethod: givesInterface,
+}
+
+const (
+	givesTunnels   = "Gives `network_tunnels` with its plugin."
+	givesPool      = "With `cluster-pool`, its plugin's pool replaces `kube_pods_subnet`."
+	givesInterface = "Gives `tunnel_interface` with its plugin, if it names one interface or the node's address."
+)
+
 // InventoryNames returns the whole table.
 func InventoryNames() Inventories {
 	ofCalico, ofCilium, ofFlannel := names("calico"), names("cilium"), names("flannel canal")
@@ -67,44 +83,38 @@ func InventoryNames() Inventories {
 		Variables: []Variable{
 			{
 				Name: "calico_vxlan_mode", Plugins: ofCalico, Gives: aMode, Default: "always", Tunnel: VXLAN, Stack: 4,
-				Why: "Any value but `Never` asks for the vxlan tunnel with Calico.",
 			},
-			{Name: "calico_vxlan_mode_ipv6", Plugins: ofCalico, Gives: aMode, Default: "always", Tunnel: VXLAN, Stack: 6, Why: "The same for IPv6."},
+			{Name: "calico_vxlan_mode_ipv6", Plugins: ofCalico, Gives: aMode, Default: "always", Tunnel: VXLAN, Stack: 6},
 			{
 				Name: "calico_ipip_mode", Plugins: ofCalico, Gives: aMode, Default: "never", Tunnel: IPIP, Stack: 4,
-				Why: "Any value but `Never` asks for the ipip tunnel with Calico.",
 			},
-			{Name: "calico_wireguard_enabled", Plugins: ofCalico, Gives: aSwitch, Tunnel: WireGuard, Why: "Asks for the wireguard tunnel with Calico."},
-			{Name: "flannel_backend_type", Plugins: ofFlannel, Gives: aTunnel, Default: VXLAN, Why: "Gives flannel's tunnel."},
-			{Name: "cilium_tunnel_mode", Plugins: ofCilium, Gives: aTunnel, Default: VXLAN, Why: "Gives Cilium's tunnel."},
+			{Name: "calico_wireguard_enabled", Plugins: ofCalico, Gives: aSwitch, Tunnel: WireGuard},
+			{Name: "flannel_backend_type", Plugins: ofFlannel, Gives: aTunnel, Default: VXLAN},
+			{Name: "cilium_tunnel_mode", Plugins: ofCilium, Gives: aTunnel, Default: VXLAN},
 			{
 				Name: "cilium_encryption_enabled", Plugins: ofCilium, Gives: aSwitch,
-				Why: "With `cilium_encryption_type`, asks for the wireguard or ipsec tunnel with Cilium.",
 			},
 			{
 				Name: "cilium_encryption_type", Plugins: ofCilium, Gives: aTunnel, Default: IPsec, With: "cilium_encryption_enabled",
-				Why: "The kind of Cilium's encryption.",
 			},
-			{Name: "kube_ovn_tunnel_type", Plugins: names("kube-ovn"), Gives: aTunnel, Default: Geneve, Why: "Gives kube-ovn's tunnel."},
+			{Name: "kube_ovn_tunnel_type", Plugins: names("kube-ovn"), Gives: aTunnel, Default: Geneve},
 			{
 				Name: "calico_nftable_mode", Plugins: ofCalico, Gives: aDataplane, Default: "disabled", Unless: "calico_bpf_enabled",
-				Why: "`Enabled` gives Calico the nftables data plane. `Auto` does so when kube-proxy is in nftables mode.",
 			},
-			{Name: "calico_vxlan_port", Plugins: ofCalico, Gives: aVXLANPort, Why: "Gives `network_tunnel_port` with Calico."},
-			{Name: "flannel_vxlan_port", Plugins: ofFlannel, Gives: aVXLANPort, Why: "Gives `network_tunnel_port` with flannel and canal."},
-			{Name: "flannel_interface", Plugins: ofFlannel, Gives: anInterface, Why: "Gives `tunnel_interface` with flannel and canal."},
-			{Name: "flannel_interface_regexp", Plugins: ofFlannel, Gives: anInterfacePattern, Why: "The same, if it is one plain name."},
+			{Name: "calico_vxlan_port", Plugins: ofCalico, Gives: aVXLANPort},
+			{Name: "flannel_vxlan_port", Plugins: ofFlannel, Gives: aVXLANPort},
+			{Name: "flannel_interface", Plugins: ofFlannel, Gives: anInterface},
+			{Name: "flannel_interface_regexp", Plugins: ofFlannel, Gives: anInterfacePattern},
 			{
 				Name: "calico_ip_auto_method", Plugins: ofCalico, Gives: anAddressMethod, Default: "can-reach=$(NODEIP)", Stack: 4,
-				Why: "Gives `tunnel_interface` with Calico, if it names one interface or the node's address.",
 			},
-			{Name: "calico_ip6_auto_method", Plugins: ofCalico, Gives: anAddressMethod, Default: "first-found", Stack: 6, Why: "The same for IPv6."},
-			{Name: "calico_datastore", Plugins: ofCalico, Gives: aDataStore, Value: "etcd", Why: "With `etcd`, every node may reach etcd."},
-			{Name: "cilium_identity_allocation_mode", Plugins: ofCilium, Gives: aDataStore, Value: "kvstore", Why: "With `kvstore`, every node may reach etcd."},
-			{Name: "cilium_enable_hubble", Plugins: ofCilium, Gives: aPort, Value: "4244", Why: "Adds 4244/tcp to `additional_flows`."},
-			{Name: "cilium_pool_cidr", Plugins: ofCilium, Gives: aPool, Stack: 4, Why: "The IPv4 pod network with Cilium."},
-			{Name: "cilium_pool_cidr_ipv6", Plugins: ofCilium, Gives: aPool, Stack: 6, Why: "The same for IPv6."},
-			{Name: "cilium_ipam_mode", Plugins: ofCilium, Gives: aPoolMode, Default: "cluster-pool", Why: "Those two count only with `cluster-pool`."},
+			{Name: "calico_ip6_auto_method", Plugins: ofCalico, Gives: anAddressMethod, Default: "first-found", Stack: 6},
+			{Name: "calico_datastore", Plugins: ofCalico, Gives: aDataStore, Value: "etcd"},
+			{Name: "cilium_identity_allocation_mode", Plugins: ofCilium, Gives: aDataStore, Value: "kvstore"},
+			{Name: "cilium_enable_hubble", Plugins: ofCilium, Gives: aPort, Value: "4244"},
+			{Name: "cilium_pool_cidr", Plugins: ofCilium, Gives: aPool, Stack: 4},
+			{Name: "cilium_pool_cidr_ipv6", Plugins: ofCilium, Gives: aPool, Stack: 6},
+			{Name: "cilium_ipam_mode", Plugins: ofCilium, Gives: aPoolMode, Default: "cluster-pool"},
 		},
 		Replacements: names("calico_bpf_enabled cilium_kube_proxy_replacement kube_router_run_service_proxy"),
 		Beside:       map[string]string{"cilium_deploy_additionally": "cilium"},

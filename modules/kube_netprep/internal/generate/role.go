@@ -82,30 +82,30 @@ func writeVariables(w yamlWriter, options *spec.Schema, others []roleVariable) {
 	own.set("type", "dict")
 
 	untyped := "&untyped {type: raw}"
+	anchors := map[string]string{}
 	variable := func(name, description string) {
-		entry := w.open(name)
-		entry.line("<<: " + untyped)
-		entry.folded("description:", description)
+		if anchor, repeats := anchors[description]; repeats {
+			w.line(name + ": *" + anchor)
+			return
+		}
+		anchors[description] = name
+		w.line(name + ": &" + name)
+		w.inner().line("<<: " + untyped)
+		w.inner().folded("description:", description)
 		untyped = "*untyped"
 	}
 	variable("kube_netprep_proxy_config_file", "A file on the controller that gets `kube_proxy_config` as YAML, "+
 		"from the first control-plane host of the play. Check mode does not write it.")
 	variable("kube_netprep_kubespray", "Makes the collection's playbooks load kubespray's defaults. Give the directory of "+
 		"a kubespray checkout, or true to look on the roles path and in kubespray's collection.")
-	for i, option := range lists.Where(options.Properties, func(option *spec.Schema) bool { return option.Kubespray }) {
-		if i > 0 {
-			w.line(option.Name + ": *option")
-			continue
-		}
-		w.line(option.Name + ": &option")
-		w.inner().line("<<: " + untyped)
-		w.inner().folded("description:", "The option of the same name of the module `"+collectionModule+"`.")
+	for _, option := range lists.Where(options.Properties, func(option *spec.Schema) bool { return option.Kubespray }) {
+		variable(option.Name, "The option of the same name of the module `"+collectionModule+"`.")
 	}
 	for _, other := range others {
 		variable(other.Name, other.Description)
 	}
 	for _, other := range catalog.InventoryNames().Variables {
-		variable(other.Name, other.Why)
+		variable(other.Name, catalog.Meanings[other.Gives])
 	}
 }
 
