@@ -36,7 +36,7 @@ func TestTwoReleasesOfOneCommitAreIdentical(t *testing.T) {
 }
 
 // everyPlaybook is in an order in which each can run. The switch of modes needs a cluster, and has tests of its own.
-var everyPlaybook = []string{"groups", "kubespray", "prepare", "audit", "connectivity", "reset"}
+var everyPlaybook = []string{"groups", "kubespray", "prepare", "audit", "connectivity", "doctor", "reset"}
 
 func TestEveryPlaybookRunsFromTheTarballAndFromGit(t *testing.T) {
 	onExactly(t, func(t *testing.T, version string) {
