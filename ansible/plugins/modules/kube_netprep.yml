@@ -50,7 +50,7 @@ DOCUMENTATION:
       type: str
       default: "1.34"
     kube_installer:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           What installs Kubernetes. kubespray uses C(kubeadm). C(k3s) and C(rke2) bring their own default plugin,
@@ -62,7 +62,7 @@ DOCUMENTATION:
         - k3s
         - rke2
     node_roles:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           What this host does in the cluster. It decides which ports must be open. Without it, only what every node
@@ -76,7 +76,7 @@ DOCUMENTATION:
         - etcd
         - worker
     node_address:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           The address at which other nodes reach this one. Give one for each IP stack.
@@ -93,14 +93,14 @@ DOCUMENTATION:
       type: bool
       default: false
     cluster_nodes:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           The addresses or networks of the cluster's nodes. Only they may reach kubelet, etcd and the tunnels.
       type: list
       elements: str
     cluster_nodes_partial:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           C(cluster_nodes) may lack some nodes, so C(manage_firewall) keeps admitting those that it admitted before.
@@ -108,7 +108,7 @@ DOCUMENTATION:
       type: bool
       default: false
     cluster_clients:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           The addresses or networks that may reach the API server, the NodePorts and the ClusterIPs, beside the nodes.
@@ -159,7 +159,7 @@ DOCUMENTATION:
             - clients
             - etcd_clients
     etcd_events_cluster_enabled:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           The etcd hosts run a second etcd cluster for events, on ports 2382 and 2383.
@@ -280,7 +280,7 @@ DOCUMENTATION:
         - cloud
         - none
     network_dataplane:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           How the plugin filters and translates packets, where it has a choice. Calico has all three, and flannel and
@@ -294,7 +294,7 @@ DOCUMENTATION:
         - nftables
         - ebpf
     network_tunnel_port:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           The UDP port of VXLAN or Geneve.
@@ -332,7 +332,7 @@ DOCUMENTATION:
       type: bool
       default: false
     calico_network_backend:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           With C(bird), Calico runs BGP. It has no effect with another plugin.
@@ -352,14 +352,14 @@ DOCUMENTATION:
           When unset: 179.
       type: int
     typha_enabled:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           Calico runs Typha, which needs port 5473. It has no effect with another plugin.
       type: bool
       default: false
     cilium_deploy_additionally:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           Cilium runs beside another plugin, so the host gets the needs of both.
@@ -468,7 +468,7 @@ DOCUMENTATION:
       type: list
       elements: str
     manage_firewall:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           Open the needed flows in firewalld or ufw, where one of them runs or is enabled. It needs C(cluster_nodes)
@@ -476,7 +476,7 @@ DOCUMENTATION:
       type: bool
       default: false
     manage_network_manager:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           Write the drop-ins that keep NetworkManager and systemd-networkd away from the plugin's interfaces and
@@ -609,7 +609,7 @@ DOCUMENTATION:
         - would_disrupt
         - write_failed
     require_ready:
-      version_added: "0.3.0"
+      version_added: "0.2.0"
       description:
         - >-
           Fail the task when a finding keeps C(ready) false. Without it, a warning that blocks lets the play go on, so
@@ -725,14 +725,14 @@ RETURN:
     returned: unless the arguments are bad
     type: bool
   reboot_required:
-    version_added: "0.3.0"
+    version_added: "0.2.0"
     description:
       - >-
         A reboot is what would make the host ready, as when only a newer installed kernel has the modules.
     returned: unless the arguments are bad
     type: bool
   judged:
-    version_added: "0.3.0"
+    version_added: "0.2.0"
     description:
       - >-
         The kube_version, installer, plugin and dataplane that the host was judged for. Under assumed are those of
@@ -802,7 +802,7 @@ RETURN:
     type: list
     elements: dict
   flows:
-    version_added: "0.3.0"
+    version_added: "0.2.0"
     description:
       - >-
         The traffic that this host must accept, each with its protocol, ports, from and needed_by. The protocol is
@@ -813,7 +813,7 @@ RETURN:
     type: list
     elements: dict
   tunnels:
-    version_added: "0.3.0"
+    version_added: "0.2.0"
     description:
       - >-
         The plugin's tunnels, each with its kind, protocol and port, and the bytes that it adds to a packet as
@@ -822,7 +822,7 @@ RETURN:
     type: list
     elements: dict
   admitted_nodes:
-    version_added: "0.3.0"
+    version_added: "0.2.0"
     description:
       - >-
         The addresses and networks that the rules of C(manage_firewall) now admit as nodes. In check mode it is what
@@ -831,7 +831,7 @@ RETURN:
     type: list
     elements: str
   node_addresses:
-    version_added: "0.3.0"
+    version_added: "0.2.0"
     description:
       - >-
         The node's address in each IP stack: the one given, or else the one that kubelet takes.
@@ -900,7 +900,7 @@ RETURN:
     returned: unless the arguments are bad
     type: dict
   installer_config:
-    version_added: "0.3.0"
+    version_added: "0.2.0"
     description:
       - >-
         For k3s and RKE2, the keys to merge into this node's config.yaml: kube-proxy's flags, C(node-ip) and, for k3s,
@@ -916,7 +916,7 @@ RETURN:
     returned: unless the arguments are bad
     type: dict
   trace:
-    version_added: "0.3.0"
+    version_added: "0.2.0"
     description:
       - >-
         Only with -vvv: what the run observed, changed and tested, each with its phase, subject and duration in ms.
