@@ -91,6 +91,8 @@ func (c *Cluster) newHome(source string) string {
 		`tar -c -C "$1" --dereference --exclude=__pycache__ --exclude=action_plugins galaxy.yml meta playbooks plugins roles | tar -x -C "$2"`, "copy", source, collection))
 	require.NoError(c.t, os.WriteFile(filepath.Join(collection, "binaries/kube_netprep-amd64"), binary, 0o755))
 	require.NoError(c.t, os.WriteFile(filepath.Join(collection, "binaries/SHA256SUMS"), fmt.Appendf(nil, "%x kube_netprep-amd64\n", sha256.Sum256(binary)), 0o644))
+	// Release 0.2.0 looks for them under this name.
+	require.NoError(c.t, os.Symlink("binaries", filepath.Join(collection, "bin")))
 	return home
 }
 
