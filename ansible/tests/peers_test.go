@@ -123,9 +123,13 @@ func TestAFirewallForThousandsOfScatteredNodesIsRefusedWithAdvice(t *testing.T) 
 	for i := range 5000 {
 		fmt.Fprintf(&inventory, "n%d ip=10.0.%d.%d ansible_ssh_executable=false\n", i, i/100, 2*(i%100))
 	}
-	o := installed(t, stable).grouped(inventory.String()).play("roles: ["+module+"]", "--limit", "n1").
-		failed("Fix: set kube_netprep_cluster_nodes to the networks that hold the nodes.")
+	const advice = "Fix: set kube_netprep_cluster_nodes to the networks that hold the nodes."
+	c := installed(t, stable).grouped(inventory.String())
+	o := c.play("roles: ["+module+"]", "--limit", "n1").failed(advice)
 	assert.Empty(t, o.of("Ask the nodes for what the inventory does not say"))
+	if full {
+		assert.Contains(t, c.playbook(auditPlaybook, "--limit", "n1").failed().result("Examine the host", "n1").Msg, advice)
+	}
 }
 
 func TestTheRoleAdmitsEachTunnelsAddressAndKeepsWorkersFromEtcd(t *testing.T) {

@@ -16,7 +16,7 @@ from ..plugin_utils.values import Result
 jinja2.Environment(trim_blocks=True).parse("")
 
 _STEPS: dict[str, Callable[..., Result]] = {
-    "find_kubespray": lambda _, checkout: {"role": defaults.find(checkout)},
+    "find_kubespray": lambda __, checkout: {"role": defaults.find(checkout)},
     "survey": steps.survey,
     "look": auto.look,
     "decide": auto.decide,

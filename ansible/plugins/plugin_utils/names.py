@@ -26,8 +26,8 @@ def names(hosts: Sequence[str], limit: int = 20) -> str:
         else:
             before, first, after = _parts(run[0])
             entries.append((f"{before}[{first}:{_parts(run[-1])[1]}]{after}", len(run)))
-    more = sum(count for _, count in entries[limit:])
-    return ", ".join(entry for entry, _ in entries[:limit]) + (f" and {more} more" if more else "")
+    more = sum(count for __, count in entries[limit:])
+    return ", ".join(entry for entry, __ in entries[:limit]) + (f" and {more} more" if more else "")
 
 
 def count(number: int, thing: str) -> str:

@@ -180,7 +180,7 @@ def _causes(hosts: Mapping[str, Host]) -> list[Cause]:
             "code": code,
             "severity": SEVERITIES[severity],
             "subject": subject,
-            "hosts": list(dict.fromkeys(name for _, name in pairs)),
+            "hosts": list(dict.fromkeys(name for __, name in pairs)),
             "wordings": [{"message": m, "fix": fix, "hosts": on} for (m, fix), on in group(pairs).items()],
         }
         for (severity, code, subject), pairs in sorted(wordings.items())

@@ -56,7 +56,7 @@ def last_line(report: Report, limits: Limits) -> str:
     shown, rest = ranked[: limits.variants + 1], ranked[limits.variants + 1 :]
     sentences = [words if len(on) == len(hosts) else f"On {names(on, limits.names)}: {words}" for words, on in shown]
     if rest:
-        sentences.append(f"kube_netprep_audit_json has what was not tested on {sum(len(on) for _, on in rest)} more.")
+        sentences.append(f"kube_netprep_audit_json has what was not tested on {sum(len(on) for __, on in rest)} more.")
     if report["left_out"]:
         sentences.append(f"Left out: {names(report['left_out'], limits.names)}.")
     return " ".join([summary(report), *sentences])
@@ -69,9 +69,9 @@ def rows(report: Report, limits: Limits) -> Iterator[tuple[str, ...]]:
         ranked = sorted(alike.items(), key=lambda row: (-int(row[0][0] or 0), -len(row[1])))
         if len(ranked) > limits.rows_per_status:
             ranked, rest = ranked[: limits.rows_per_status - 1], ranked[limits.rows_per_status - 1 :]
-            columns = zip(*(cells for cells, _ in rest))
+            columns = zip(*(cells for cells, __ in rest))
             mixed = tuple(column[0] if len(set(column)) == 1 else "various" for column in columns)
-            ranked.append((mixed, [name for _, hosts in rest for name in hosts]))
+            ranked.append((mixed, [name for __, hosts in rest for name in hosts]))
         for cells, hosts in ranked:
             named = names(hosts, limits.names if len(hosts) > 2 else 2)
             yield (named, str(len(hosts)), status, *(cell or "-" for cell in cells))
@@ -125,21 +125,21 @@ def _findings(report: Report, limits: Limits) -> Iterator[Section]:
             found.setdefault(key, []).append(((finding["message"], f"Fix: {finding['fix']}"), name))
     for (severity, harmless, code), pairs in sorted(found.items()):
         title = f"{'' if harmless else 'blocking '}{SEVERITIES[severity]} {code}"
-        yield Section(f"{title} ({count(len({name for _, name in pairs}), 'host')})", _variants(group(pairs), limits))
+        yield Section(f"{title} ({count(len({name for __, name in pairs}), 'host')})", _variants(group(pairs), limits))
 
 
 def _variants(variants: Mapping[Any, list[str]], limits: Limits) -> list[str]:
     """Return the lines of the commonest variants, which are tuples of lines. A last line that they share comes once."""
     ranked = sorted(variants.items(), key=lambda variant: -len(variant[1]))
     shown, rest = ranked[: limits.variants], ranked[limits.variants :]
-    endings = {lines[1:] for lines, _ in shown}
+    endings = {lines[1:] for lines, __ in shown}
     details: list[str] = []
     for (first, *more), hosts in shown:
         details += [f"On {names(hosts, 5 * limits.names)}: {first}", *(more if len(endings) > 1 else [])]
     if len(endings) == 1:
         details += endings.pop()
     if rest:
-        hosts = list(dict.fromkeys(name for _, on in rest for name in on))
+        hosts = list(dict.fromkeys(name for __, on in rest for name in on))
         details.append(f"{len(rest)} more on {names(hosts, limits.names)}. kube_netprep_audit_markdown lists them all.")
     return details
 
@@ -154,7 +154,7 @@ def _changes(pending: Sequence[Mapping[str, Any]], limits: Limits) -> str:
 def _change(action: Mapping[str, Any]) -> str:
     if action.get("after") is None or action["before"] is None:
         state = {"add": "is missing", "remove": "is no longer wanted", "update": "is not as it should be"}
-        return f"{action['kind'].replace('_', ' ')} {action['name']} {state[action['change']]}"
+        return f"{action['kind'].replace('__', ' ')} {action['name']} {state[action['change']]}"
     return f"{action['name']} is {action['before'][:40] or 'empty'} and should be {action['after'][:40] or 'empty'}"
 
 

@@ -41,7 +41,7 @@ def _interface(gives: str, said: str, variables: Variables) -> str | None:
     if said in _METHODS:
         return _METHODS[said]
     if gives == "address_method":
-        method, _, said = said.partition("=")
+        method, __, said = said.partition("=")
         if method != "interface":
             return None
     elif gives == "interface" and said and said == word(if_known(variables, "ip")):

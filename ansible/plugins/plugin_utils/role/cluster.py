@@ -101,8 +101,8 @@ def decide(sightings: Mapping[str, Sighting]) -> Decision:
     claims = [(mode, f"{mode} is running on {names(hosts, 5)}") for mode, hosts in running.items()]
     claims += [(mode, f"{mode} is set for {names(hosts)}") for mode, hosts in asked.items()]
     claims = claims or [(mode, f"{mode} was last prepared on {names(hosts, 5)}") for mode, hosts in prepared.items()]
-    if len({mode for mode, _ in claims}) > 1:
-        raise NoCommonModeError("the hosts disagree", [claim for _, claim in claims])
+    if len({mode for mode, __ in claims}) > 1:
+        raise NoCommonModeError("the hosts disagree", [claim for __, claim in claims])
     if claims:
         mode, claim = claims[0]
         if lines := obstacles(sightings, mode):

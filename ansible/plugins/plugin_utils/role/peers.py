@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from ipaddress import collapse_addresses, ip_address, ip_network
 from typing import Any
 
@@ -20,6 +21,8 @@ from .action import RoleAction
 _WITNESSES = 3
 # Up to this many hosts, each may read the others' variables, and one may ask all that the play leaves out.
 _SMALL_CLUSTER = 32
+# Every host admits much the same networks.
+_network = cache(ip_network)
 
 
 def are_wanted(options: Options) -> bool:
@@ -72,7 +75,7 @@ def _tunnel_interface(action: RoleAction, host: str) -> str:
 
 def look(action: RoleAction, host: str) -> Result:
     """Ask the host that the task is delegated to for its addresses, and whom its firewall admits."""
-    _, result = action.ask(action.delegated_variables(host))
+    __, result = action.ask(action.delegated_variables(host))
     if "node_addresses" not in result:
         return {"msg": result["msg"]}
     own = result["node_addresses"]
@@ -86,6 +89,9 @@ def gather(action: RoleAction) -> Result:
     if earlier := auto.of_earlier_batch(action, "kube_netprep_peers_found"):
         return {"found": earlier}
     planned = action.variables["kube_netprep_peer_plan"]
+    # The audit goes on after a failure.
+    if planned.get("failed"):
+        raise AnsibleActionFail(planned["msg"])
     answers: dict[str, Result] = {}
     for looker, hosts in planned["looks"].items():
         if hosts:
@@ -174,10 +180,11 @@ def _as_list(addresses: Mapping[str, Sequence[str]]) -> list[str]:
 
 def refusing(admitting: Mapping[str, Sequence[str]], addresses: Sequence[str]) -> list[str]:
     """Return the hosts whose admitted networks lack one of the addresses."""
+    parsed = [ip_address(str(address)) for address in addresses]
     return [
         host
         for host, networks in admitting.items()
-        if not all(any(ip_address(str(one)) in ip_network(str(network)) for network in networks) for one in addresses)
+        if not all(any(one in _network(str(network)) for network in networks) for one in parsed)
     ]
 
 
