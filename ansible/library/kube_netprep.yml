@@ -520,6 +520,7 @@ DOCUMENTATION:
         - api_unreachable
         - boot_service_masked
         - clients_not_enforced
+        - cluster_differs
         - cluster_group_missing
         - cluster_mode
         - component_down

@@ -99,6 +99,18 @@ func TestNoSlipInTheOptionsCutsOffANodeInUse(t *testing.T) {
 	})
 }
 
+func TestOptionsThatContradictTheNodeAreNamed(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.With("tools"))
+	s.MustApply(plain)
+	s.joinCluster()
+	assert.Zero(t, s.Check(plain).Finding("cluster_differs"))
+	for option, value := range map[string]string{"kube_network_plugin": "flannel", "kube_pods_subnet": "10.99.0.0/16", "node_roles": "etcd"} {
+		assert.Equal(t, option, s.Check(plain.With(lab.Args{option: value})).Finding("cluster_differs").Subject)
+	}
+	assert.Contains(t, s.Check(lab.Args{"kube_service_addresses": "10.244.0.0/24"}).Msg, "they were last given: ipv6_stack, kube_network_plugin, kube_pods_subnet")
+}
+
 func TestANodeIsInUseWithoutKubelet(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -118,7 +130,8 @@ func TestANodeIsInUseWithoutKubelet(t *testing.T) {
 	}
 	s.MustApply(reset)
 	runAs(s.Host, "etcd")
-	assert.False(t, s.Check(reset).Failed, "somebody else's etcd does not count")
+	s.Sh("ip link add lxcweb0 type veth peer name web0")
+	assert.False(t, s.Check(reset).Failed, "somebody else's etcd and container do not count")
 }
 
 func TestOurRulesOutliveAStopOfTheFirewall(t *testing.T) {

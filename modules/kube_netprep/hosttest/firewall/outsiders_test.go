@@ -179,5 +179,8 @@ func TestAdditionalFlowsAndEtcdClients(t *testing.T) {
 			s.expect(s.outsider, "", []string{s.IPv4()}, tried, tried[1:])
 		})
 		assert.False(t, s.MustApply(args).Changed)
+		for exposed, flow := range map[string]string{"4789/udp": "protocol=udp ports=1-65535", "10250/tcp": "protocol=tcp ports=10250"} {
+			assert.Contains(t, s.Check(args.With(lab.Args{"additional_flows": flow + " from=clients"})).Msg, "includes "+exposed)
+		}
 	})
 }

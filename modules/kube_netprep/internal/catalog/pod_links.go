@@ -15,7 +15,9 @@ func PodLinks(network node.Network) (names []string) {
 			if row.Pods.Bridged {
 				return link.Master == row.Pods.Interface
 			}
-			return row.Pods.Interface != "" && link.Master == "" && strings.HasPrefix(link.Name, row.Pods.Interface)
+			// The plugins end these names with a hash.
+			hash, hasPrefix := strings.CutPrefix(link.Name, row.Pods.Interface)
+			return row.Pods.Interface != "" && link.Master == "" && hasPrefix && strings.Trim(hash, "0123456789abcdef") == ""
 		}
 		if (link.Type == "veth" || link.Type == "netkit") && slices.ContainsFunc(plugins, isPod) {
 			names = append(names, link.Name)
@@ -56,4 +58,9 @@ func (p Pods) Links() []string {
 		return []string{p.Interface + "*"}
 	}
 	return nil
+}
+
+// AnyPluginMakes is Makes for all the plugins of the catalog.
+func AnyPluginMakes(link string) bool {
+	return slices.ContainsFunc(plugins, func(row Component) bool { return row.Makes(link) })
 }

@@ -7,6 +7,9 @@ var (
 	WouldDisrupt = Module.declare("would_disrupt", node.Error,
 		"The node is in use, and the run would close or retire something that a tunnel, a pod, a peer or a listener depends on. Nothing was changed.",
 		"Correct the option that left it out. If it is really meant to go, set `force: true`.")
+	ClusterDiffers = Module.declare("cluster_differs", node.Warning,
+		"The node is in use, and its interfaces show another plugin, pod subnet or role than the options give. The host keeps what it had, and is prepared for both.",
+		"Correct the option. During a planned move, waive the finding.", WouldDisrupt)
 	ClientsNotEnforced = Module.declare("clients_not_enforced", node.Warning,
 		"`cluster_clients` is set, but others can still reach the API server or the NodePorts. The host has no firewall, or one of your own rules admits them.",
 		"Turn firewalld or ufw on and set `manage_firewall`, or remove the rule that is named.", FirewallBlocks)

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -82,23 +81,16 @@ func (p *Plan) userOf(owned node.Owned) string {
 		case !catalog.MadeByCluster(link.Name) || !isUsed:
 		case isTunnel, strings.HasPrefix(owned.Name, "net.bridge.") && link.Type == "bridge", owned.Name == "br_netfilter" && link.Type == "bridge":
 			return "the interface " + link.Name + " needs"
-		case isMadeBy(p.Plugin, link.Name):
+		case p.Plugin.Makes(link.Name):
 		case owned.Kind == node.KindFile && owned.Name != node.ModulesFile && owned.Name != node.SysctlFile:
 			return "keeps a network manager off the interface " + link.Name
 		default:
 			for _, plugin := range owned.NeededBy {
-				if isMadeBy(catalog.Variants(plugin)[0], link.Name) {
+				if catalog.Variants(plugin)[0].Makes(link.Name) {
 					return plugin + " needs, and its interface " + link.Name + " is still here"
 				}
 			}
 		}
 	}
 	return ""
-}
-
-func isMadeBy(plugin catalog.Component, link string) bool {
-	return slices.ContainsFunc(slices.Concat(plugin.Pods.Links(), plugin.TunnelInterfaces), func(pattern string) bool {
-		matches, _ := path.Match(pattern, link)
-		return matches
-	})
 }

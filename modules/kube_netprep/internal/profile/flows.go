@@ -7,6 +7,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
 // FlowsFor returns the traffic that this host would have to accept if it had these roles, each flow once.
@@ -62,4 +63,26 @@ func (p *Profile) portsOf(flow catalog.Flow) node.Ports {
 // KnowsPlugin reports whether the flows and tunnels include the plugin's.
 func (p *Profile) KnowsPlugin() bool {
 	return p.Plugin.Pods.Interface != "" || p.Plugin.Pods.OnHostNetwork || p.Options.Tunnels != nil
+}
+
+// FlowsThatExpose refuses the additional flows that would open to everyone what only the nodes may reach. A tunnel has
+// no authentication, so it is not opened to the clients either.
+func FlowsThatExpose(given node.Options) (problems []node.Problem) {
+	if len(given.AdditionalFlows) == 0 {
+		return nil
+	}
+	p := OnAnyHost(given)
+	all := p.FlowsFor([]node.Role{node.ControlPlane, node.Etcd, node.Worker})
+	for _, added := range lists.Where(all, func(f node.Flow) bool { return f.From == node.FromClients && f.NeededBy[0] == catalog.UserFlows }) {
+		for _, own := range all {
+			overlaps := own.Protocol == added.Protocol && (len(own.Ports) == 0 || own.Ports.Without(added.Ports).Count() < own.Ports.Count())
+			isPrivate := own.From != node.FromClients && own.NeededBy[0] != catalog.UserFlows && !own.Ports.Has(given.APIServerPort)
+			isTunnel := slices.ContainsFunc(p.Tunnels, func(t node.Tunnel) bool { return t.Protocol == own.Protocol && (t.Port == 0 || own.Ports.Has(t.Port)) })
+			if overlaps && isPrivate && (isTunnel || !given.LimitsClients()) {
+				problems = append(problems, node.Problem{Option: catalog.UserFlows, Message: fmt.Sprintf(
+					"%s opens %s to the clients, and that includes %s, which %s between the nodes alone", catalog.UserFlows, added, own, words.WhoNeeds(own.NeededBy))})
+			}
+		}
+	}
+	return problems
 }

@@ -2,6 +2,7 @@ package run
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -11,8 +12,10 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/plan"
+	"kube_netprep/modules/kube_netprep/internal/profile"
 	"kube_netprep/modules/kube_netprep/internal/resource/sysctls"
 	"kube_netprep/modules/kube_netprep/internal/spec"
+	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
 // rememberedEverywhere is kept on an idle host too, because its default opens ports.
@@ -26,16 +29,20 @@ var leaveNothing = []string{"ignore_findings", "cluster_nodes_partial"}
 func Parse(args map[string]any) (opts node.Options, moduleArgs map[string]any, err error) {
 	// Options that cannot be read count as unknown.
 	recorded, _ := state.ReadOptions()
-	omitted := lists.Where(slices.Collect(maps.Keys(recorded)), func(name string) bool {
+	omitted := lists.Where(slices.Sorted(maps.Keys(recorded)), func(name string) bool {
 		return name != rememberedEverywhere && !slices.Contains(leaveNothing, name) && spec.IsUnset(args[name])
 	})
-	if len(omitted) > 0 {
-		whole := withRecorded(args, recorded, omitted...)
-		if opts, _, _ = spec.Parse(whole); !opts.Resets() && observe(opts, nil).Kubernetes.InUse() {
-			args = whole
-		}
+	if len(omitted) == 0 {
+		return parse(args, recorded)
 	}
-	return parse(args, recorded)
+	whole := withRecorded(args, recorded, omitted...)
+	if opts, _, _ = spec.Parse(whole); opts.Resets() || !observe(opts, nil).Kubernetes.InUse() {
+		return parse(args, recorded)
+	}
+	if opts, moduleArgs, err = parse(whole, recorded); err != nil {
+		err = fmt.Errorf("%w\nThis node is in use, so these options have kept the value that they were last given: %s. Give one to change it", err, words.And(omitted))
+	}
+	return opts, moduleArgs, err
 }
 
 // ParseComplete is Parse for the command on the node, which has laid its words over the recorded options already.
@@ -50,7 +57,7 @@ func parse(args, recorded map[string]any) (opts node.Options, moduleArgs map[str
 	}
 	opts, moduleArgs, problems := spec.Parse(args)
 	opts.EarlierUnknown = recorded == nil && state.IsPrepared()
-	if problems = append(problems, slices.Concat(sysctls.Contradictions(opts), firewall.Omissions(opts))...); len(problems) > 0 {
+	if problems = append(problems, slices.Concat(sysctls.Contradictions(opts), profile.FlowsThatExpose(opts), firewall.Omissions(opts))...); len(problems) > 0 {
 		err = errors.New(spec.Describe(problems))
 	}
 	return opts, moduleArgs, err
