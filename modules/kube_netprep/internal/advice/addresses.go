@@ -128,7 +128,8 @@ func (h host) pinTunnel(c profile.TunnelChoice) string {
 	case "":
 		return "restart " + h.Plugin.Name + " on this node, since the host no longer has " + c.Address.String() + "."
 	case meant:
-		return fmt.Sprintf("make %s the first address of %s. Or, if the plugin may keep %s, set tunnel_interface: %[2]s.", c.Meant, meant, c.Address)
+		return fmt.Sprintf("make %s the first address of %s, or give the plugin that address and set tunnel_interface: %s. Or, if it may keep %s, set tunnel_interface: %[2]s.",
+			c.Meant, meant, catalog.FollowsNode, c.Address)
 	default:
 		return fix + " Or, if the nodes reach each other on " + taken + " too, set tunnel_interface: " + taken + "."
 	}

@@ -20,6 +20,8 @@ type Kubelet struct {
 	Resolver ResolverFile
 	// HostResolver is /etc/resolv.conf, and Upstream is the file in which systemd-resolved lists its own servers.
 	HostResolver, Upstream ResolverFile
+	// Configured says that the installer has written kubelet's configuration, and so has made its choice among them.
+	Configured bool
 	// Resolved says that systemd-resolved runs.
 	Resolved bool
 }

@@ -126,6 +126,9 @@ func (s stack) tunnelChoice(own netip.Addr) TunnelChoice {
 	tunnel, seen := lists.Find(running, func(l node.Link) bool { return l.Tunnel.Local.IsValid() && l.Tunnel.Local.Is6() == s.ipv6 })
 	switch {
 	case seen:
+		if s.facts.Network.LinkWith(tunnel.Tunnel.Local) == told && told != "" {
+			c.Meant = tunnel.Tunnel.Local
+		}
 		c.Choice = Choice{tunnel.Tunnel.Local, "the local address of " + tunnel.Name, true}
 	case told != "":
 		c.Choice = Choice{c.Meant, "what tunnel_interface says", true}

@@ -19,7 +19,7 @@ func (p *Profile) PodResolver(facts *node.Facts) node.ResolverFile {
 			return len(f.Servers) > 0 && !slices.ContainsFunc(f.Servers, netip.Addr.IsLoopback)
 		})
 		return file
-	case told.Resolved:
+	case told.Resolved && !told.Configured:
 		return told.Upstream
 	default:
 		return told.HostResolver

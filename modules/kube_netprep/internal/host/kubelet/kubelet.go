@@ -24,8 +24,8 @@ func Observe(r hostfs.Root, installer catalog.Installer, processes []node.Proces
 		Addresses: addressesIn(told["node-ip"].value), AddressesIn: told["node-ip"].place, NameAddresses: nameAddresses(r),
 		TunnelInterface: told[installer.InterfaceKey].value, Kubeconfig: told["kubeconfig"].value,
 		HostResolver: resolverFile(r, "/etc/resolv.conf"), Upstream: resolverFile(r, "/run/systemd/resolve/resolv.conf"),
-		Resolved: process.Runs(processes, Resolved),
-		Joined:   slices.ContainsFunc(catalog.Installers, func(i catalog.Installer) bool { return r.Exists(i.Credentials) }),
+		Configured: told["kind"].value == "KubeletConfiguration", Resolved: process.Runs(processes, Resolved),
+		Joined: slices.ContainsFunc(catalog.Installers, func(i catalog.Installer) bool { return r.Exists(i.Credentials) }),
 	}
 	if path := cmp.Or(told["resolv-conf"].value, told["resolvConf"].value); path != "" {
 		k.Resolver = resolverFile(r, path)
