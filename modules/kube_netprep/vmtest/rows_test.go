@@ -61,7 +61,7 @@ var rowCases = map[string]rowCase{
 	"calico, iptables": {args: plugin("calico"), uses: felixUses + felixMayUse, quick: true},
 	"calico, nftables": {args: plugin("calico", on("nftables")), uses: "flows veth nft-ct nft-dnat nft-fib nft-masquerade"},
 	"calico, eBPF":     {args: plugin("calico", on("ebpf")), uses: felixUses + "bpf"},
-	"canal, nftables":  {args: plugin("canal", on("nftables")), uses: "veth bridge vxlan nft-ct nft-dnat nft-fib nft-masquerade"},
+	"canal, nftables":  {args: plugin("canal", on("nftables")), uses: "flows veth bridge bridge-filter nft-ct nft-dnat nft-fib nft-masquerade"},
 	"canal, iptables":  {args: plugin("canal"), uses: felixUses + felixMayUse + flannelUses},
 
 	"flannel, iptables": {args: plugin("flannel"), uses: flannelUses},
