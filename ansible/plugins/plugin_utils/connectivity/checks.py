@@ -19,7 +19,7 @@ def of(
 ) -> tuple[list[Data], dict[str, str]]:
     """Return the checks, and the topic of each untested one. A failure outweighs a gap, and a gap any passes."""
     results = Counter(_results(evidence, verdicts))
-    known = {name: ("passed", f"{count(total, 'probe')} passed") for (name, _), total in results.items()}
+    known = {name: ("passed", f"{count(total, 'probe')} passed") for (name, __), total in results.items()}
     topics = {}
 
     def leave(name: str, topic: str, why: str) -> None:
@@ -56,6 +56,6 @@ def _results(evidence: Evidence, verdicts: pods.Verdicts) -> Iterator[tuple[str,
             yield from ((service["check"], service not in lost) for service in trial.services)
         if trial.outcome["path_mtu"]:
             yield _MTU, (trial.pair, trial.stack) not in narrow or "signalled" in trial.outcome
-    for (kind, _), results in verdicts.items():
+    for (kind, __), results in verdicts.items():
         name = _POD_ADDRESSES if kind == pods.ROUTED else f"tunnel/{kind}"
         yield from ((name, not failed) for failed in results.values())

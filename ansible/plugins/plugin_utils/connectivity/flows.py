@@ -53,18 +53,18 @@ def _on_hosts(evidence: Evidence) -> Iterator[Finding]:
         clauses = []
         for side, word, end in ((RECEIVER, "from", 0), (SENDER, "to", 1)):
             if mine := [(trial, loss) for trial, loss in losses if loss.place.where == side]:
-                others = {trial.pair[end] for trial, _ in mine}
+                others = {trial.pair[end] for trial, __ in mine}
                 who = "every other node" if others == peers[host, side] and len(others) > 1 else names(list(others))
                 flows = [loss.service for trial, loss in mine if not trial.unreachable]
                 what = _flows(flows, evidence) if flows else "all traffic"
-                clauses.append(f"{what} {word} {who}{evidence.over(trial.stack for trial, _ in mine)}")
-        code = "peer_unreachable" if all(trial.unreachable for trial, _ in losses) else "flow_blocked"
+                clauses.append(f"{what} {word} {who}{evidence.over(trial.stack for trial, __ in mine)}")
+        code = "peer_unreachable" if all(trial.unreachable for trial, __ in losses) else "flow_blocked"
         # The same rule has another handle or position on each host.
-        signs = " ".join(sorted({loss.place.chain + loss.place.sign for _, loss in losses}))
+        signs = " ".join(sorted({loss.place.chain + loss.place.sign for __, loss in losses}))
         alike[code, ", and ".join(clauses), signs].append(host)
 
-    for (code, what, _), hosts in alike.items():
-        yield _on_host(code, what, hosts, [loss for _, loss in by_host[hosts[0]]], evidence)
+    for (code, what, __), hosts in alike.items():
+        yield _on_host(code, what, hosts, [loss for __, loss in by_host[hosts[0]]], evidence)
 
 
 def _on_host(code: str, what: str, hosts: list[str], losses: list[Loss], evidence: Evidence) -> Finding:
@@ -130,12 +130,12 @@ def _in_network(evidence: Evidence) -> Iterator[Finding]:
         for scope, pairs in scopes.explain(set(losses), tested):
             causes[where, scope] += [(stack, losses[pair]) for pair in pairs]
     for (where, scope), lost in causes.items():
-        services = [loss.service for _, loss in lost]
+        services = [loss.service for __, loss in lost]
         yield finding(
             "flow_blocked",
             scope.hosts,
-            f"Blocked {scope.words}{evidence.over(stack for stack, _ in lost)}: {_flows(services, evidence)}. "
-            f"{_PLACES[where]}{_signs(loss.place.sign for _, loss in lost)}"
+            f"Blocked {scope.words}{evidence.over(stack for stack, __ in lost)}: {_flows(services, evidence)}. "
+            f"{_PLACES[where]}{_signs(loss.place.sign for __, loss in lost)}"
             + (_tunnel_addresses(scope.hosts, evidence) if any(service["tunnel"] for service in services) else ""),
             _NETWORK_FIXES[where].format(_flows(services, evidence, reasons=False)),
         )

@@ -29,7 +29,7 @@ def duplicates(members: Mapping[str, Member]) -> list[Finding]:
             hosts,
             f"{names(hosts)} share {sentence(f'{kind} {value}' for kind, value in marks)}."
             + (" Packets cannot tell them apart, so they were not probed." if confused.issuperset(hosts) else ""),
-            " ".join(dict.fromkeys(_FIXES[kind] for kind, _ in marks)),
+            " ".join(dict.fromkeys(_FIXES[kind] for kind, __ in marks)),
         )
         for hosts, marks in shared.items()
     ]
@@ -38,7 +38,7 @@ def duplicates(members: Mapping[str, Member]) -> list[Finding]:
 def confusable(members: Mapping[str, Member]) -> set[str]:
     """Return the hosts that share an address, or a MAC address within one subnet."""
     confused: set[str] = set()
-    for (kind, _), hosts in _shared(members).items():
+    for (kind, __), hosts in _shared(members).items():
         if kind == _ADDRESS:
             confused.update(hosts)
         elif kind == _MAC:

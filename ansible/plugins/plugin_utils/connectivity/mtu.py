@@ -85,7 +85,7 @@ def findings(evidence: Evidence) -> Iterator[Finding]:
     if len(by_mtu) > 1:
         yield finding(
             "mtu_mismatch",
-            (host for _, hosts in by_mtu[1:] for host in hosts),
+            (host for __, hosts in by_mtu[1:] for host in hosts),
             f"The interfaces have unequal MTUs: {sentence(f'{mtu} on {names(hosts)}' for mtu, hosts in by_mtu)}. "
             "A plugin that takes its MTU from each node's interface will lose large UDP packets.",
             f"Give every node the same MTU, or give {give}.",

@@ -23,7 +23,7 @@ def plan(members: Mapping[str, Member]) -> Plan:
     chosen = selection.choose({n: selection.Node(_subnet(s), members[n]["is_server"]) for n, s in offers.items()})
     pairs = {(sender, receiver) for sender, peers in chosen.peers.items() for receiver in peers}
     apart = {(sender, receiver) for sender, receiver in pairs if offers[sender].keys().isdisjoint(offers[receiver])}
-    callers = Counter(receiver for _, receiver in pairs - apart)
+    callers = Counter(receiver for __, receiver in pairs - apart)
     # Comparing the lists of services once for each host, and not for each pair, keeps a large plan quick.
     texts = {(n, key): json.dumps(listed(s, "services")) for n, offer in offers.items() for key, s in offer.items()}
 

@@ -49,7 +49,7 @@ def draft(evidence: Evidence, known: Sequence[Finding]) -> tuple[Draft, dict[Pai
         fix = "Give the hosts node addresses of the same IP stack, and mend what the other findings name."
         findings.insert(0, finding("not_examined", evidence.members, message, fix))
 
-    covered, topics = checks.of(evidence, verdicts, findings, [gap for _, gap in _all_gaps(evidence)])
+    covered, topics = checks.of(evidence, verdicts, findings, [gap for __, gap in _all_gaps(evidence)])
     if known or evidence.busy:
         covered.append(SOME_HOSTS)
         topics[SOME_HOSTS["name"]] = "some hosts or pairs of hosts"
@@ -107,7 +107,7 @@ def _all_gaps(evidence: Evidence) -> list[tuple[str, Data]]:
 def _gaps(evidence: Evidence) -> Iterator[Finding]:
     gaps = _all_gaps(evidence)
     whats: dict[tuple[str, str], dict[str, set[str]]] = {}
-    for _, gap in gaps:
+    for __, gap in gaps:
         stacks = whats.setdefault((gap["why"], gap["fix"]), {}).setdefault(gap["what"], set())
         stacks.update([gap["stack"]] if "stack" in gap else evidence.stacks)
     for (why, fix), repeated in group(((gap["why"], gap["fix"]), host) for host, gap in gaps).items():

@@ -111,6 +111,10 @@ func merge(alike []*Cause) verdict.Finding {
 	if len(hosts) > 1 {
 		f.Message += fmt.Sprintf(" It is the same on %s.", count(len(hosts)-1, "more node"))
 	}
+	if at := slices.Index(broken, symptoms[PodsTCP]); at >= 0 && slices.Contains(broken, symptoms[PodsUDP]) {
+		broken[at] = "traffic between pods"
+		broken = slices.DeleteFunc(broken, func(symptom string) bool { return symptom == symptoms[PodsUDP] })
+	}
 	if len(broken) > 0 && f.Severity == node.Error {
 		f.Message += " This breaks " + words.And(broken) + "."
 	}

@@ -213,7 +213,8 @@ func (d *diagnosis) adoptFlaws(misplaced map[string]bool) {
 			d.mark(r.Host, Mark{Check: routesCheck, Outcome: node.Passed})
 		}
 		flaws := lists.Where(r.Flaws, func(f Flaw) bool {
-			return !d.works[way{pairOf(r.Host, f.Peer), f.IPv6}] && !misplaced[r.Host] && !misplaced[f.Peer] && (f.Kind != noRoute || f.Certain || someRoute)
+			// Pods on one bridge reach each other whatever the node's routes are.
+			return (f.Peer == r.Host || !d.works[way{pairOf(r.Host, f.Peer), f.IPv6}]) && !misplaced[r.Host] && !misplaced[f.Peer] && (f.Kind != noRoute || f.Certain || someRoute)
 		})
 		for _, alike := range lists.GroupBy(flaws, func(f Flaw) string { return f.Kind }) {
 			d.add(d.flawCause(r, alike))

@@ -30,10 +30,13 @@ func opening(rule node.FilterRule, packet Sighting, pods netip.Prefix) (advice s
 	case hook == node.Input:
 		matches = []match{fromPods}
 	default:
-		// Strangers must not be able to route to pods, so only answers are let in.
+		// Strangers must not be able to route to pods, so only answers and connections to a NodePort are let in.
 		matches = []match{fromPods, {
 			slices.Concat(toPods.iptables, []string{"-m", "conntrack", "--ctstate", "ESTABLISHED,RELATED"}),
 			slices.Concat(toPods.nft, []string{"ct", "state", "established,related"}),
+		}, {
+			slices.Concat(toPods.iptables, []string{"-m", "conntrack", "--ctstate", "DNAT"}),
+			slices.Concat(toPods.nft, []string{"ct", "status", "dnat"}),
 		}}
 	}
 	chain := rule.Chain
@@ -50,5 +53,5 @@ func opening(rule node.FilterRule, packet Sighting, pods netip.Prefix) (advice s
 			commands = append(commands, words.Command(slices.Concat(place, m.nft, []string{"accept"})...))
 		}
 	}
-	return "Change the file that loads the firewall at boot, too.", commands
+	return "Accept pod traffic just before that rule, now and in the file that loads the firewall at boot.", commands
 }

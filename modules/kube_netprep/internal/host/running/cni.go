@@ -166,9 +166,15 @@ func findPrograms(cni *live.CNI) {
 		})
 		return found
 	}
+	// The directory that has most of them is the one that the plugin filled.
+	others := slices.Clone(catalog.CNIDirectories)
+	holds := func(directory string) int {
+		return len(lists.Where(cni.Programs, func(name string) bool { return in([]string{directory}, name) != "" }))
+	}
+	slices.SortStableFunc(others, func(a, b string) int { return holds(b) - holds(a) })
 	// containerd runs loopback for each pod, unless it is told to do without. So it counts only where it can be had.
 	for _, name := range append(slices.Clip(cni.Programs), "loopback") {
-		elsewhere := in(catalog.CNIDirectories, name)
+		elsewhere := in(others, name)
 		if in(cni.Directories, name) != "" || name == "loopback" && (elsewhere == "" || len(cni.Missing) == 0) {
 			continue
 		}

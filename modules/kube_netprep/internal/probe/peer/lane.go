@@ -119,7 +119,10 @@ func (r *responder) receive(m wire.Message) bool {
 		r.waiting.answer(m.ID)
 		return false
 	}
-	r.callers.see(m)
+	// The doctor also connects between two pods of this host, which needs no goodbye.
+	if m.From != r.number {
+		r.callers.see(m)
+	}
 	return m.Kind != wire.Bye
 }
 
