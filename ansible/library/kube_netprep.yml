@@ -595,6 +595,7 @@ DOCUMENTATION:
         - state_unreadable
         - strict_arp_required
         - subnet_overlap
+        - switch_unsafe
         - sysctl_conflict
         - sysctl_kept
         - sysctl_readonly

@@ -10,6 +10,7 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/ansible"
 	"kube_netprep/modules/kube_netprep/internal/command"
+	"kube_netprep/modules/kube_netprep/internal/host/modeswitch"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/probe/peer"
 	"kube_netprep/modules/kube_netprep/internal/result"
@@ -55,6 +56,8 @@ func main() {
 		os.Exit(asDoctor(arguments))
 	case slices.Equal(arguments, []string{peer.ResponderFlag}):
 		serveConnectivity()
+	case slices.Equal(arguments, []string{modeswitch.HolderFlag}):
+		holdForSwitch()
 	case slices.Equal(arguments, []string{ansible.StandardInput}),
 		len(arguments) == 1 && arguments[0] != "" && !strings.HasPrefix(arguments[0], "-"):
 		os.Exit(asModule(arguments[0]))
@@ -106,6 +109,10 @@ func respond(argumentsFile string) (r any, failed bool) {
 	}
 	if _, isVisit := request.Args[peer.Key]; isVisit {
 		answer := visit(request)
+		return answer, answer.Failed
+	}
+	if _, isVisit := request.Args[modeswitch.Key]; isVisit {
+		answer := visitForSwitch(request)
 		return answer, answer.Failed
 	}
 	done := perform(request, run.Parse)

@@ -28,7 +28,7 @@ import (
 )
 
 // patience is how long a program may take to start, on a busy machine or under emulation.
-const patience = 3 * time.Minute
+const patience = 10 * time.Minute
 
 // Cluster is etcd and an API server that know one node and a few Services. Both end with the test.
 type Cluster struct {

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -31,6 +32,8 @@ type Place struct {
 	// Namespace is its path on the host.
 	Namespace string
 	Addresses []string
+	// Patience and Period replace Steady's limit of a TCP call, and its time between calls.
+	Patience, Period time.Duration
 }
 
 // On is a host's own network.
@@ -197,7 +200,7 @@ type Tally struct {
 // two tries of five seconds, as with glibc's resolver.
 func (p Place) Steady(t require.TestingT, targets ...string) (stop func() []Tally) {
 	var out, problems bytes.Buffer
-	cmd := p.Command(append([]string{peer, "steady"}, targets...)...)
+	cmd := p.Command(append([]string{peer, "steady", cmp.Or(p.Patience, Patiently).String(), cmp.Or(p.Period, 100*time.Millisecond).String()}, targets...)...)
 	cmd.Stdout, cmd.Stderr = &out, &problems
 	input, err := cmd.StdinPipe()
 	require.NoError(t, err)

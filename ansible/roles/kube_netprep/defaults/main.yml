@@ -21,3 +21,7 @@ kube_netprep_doctor_timeout: 4
 kube_netprep_doctor_deadline: 0
 kube_netprep_doctor_pod: ""
 kube_netprep_doctor_target: ""
+
+kube_netprep_switch_batch: 10%
+kube_netprep_switch_drain: false
+kube_netprep_switch_timeout: 30

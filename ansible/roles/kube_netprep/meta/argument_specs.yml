@@ -219,3 +219,29 @@ argument_specs:
         description: >-
           A TCP port as HOST:PORT, to which that pod makes one handshake.
         type: str
+  switch_mode:
+    short_description: "Move a running cluster to the inventory's kube_proxy_mode"
+    description: >-
+      Moves node by node, goes back on a failure, and sets the fact C(kube_netprep_switch). Reads the variables of
+      C(main) too.
+    author: The kube_netprep authors
+    options:
+      kube_netprep_switch_batch:
+        description: >-
+          How many workers move at once after the first: a number, or a share of the nodes.
+        type: raw
+        default: "10%"
+      kube_netprep_switch_drain:
+        description: >-
+          Drain each node before it moves.
+        type: bool
+        default: false
+      kube_netprep_switch_timeout:
+        description: >-
+          How many seconds kube-proxy may take to restart and write its rules, from 1 to 900.
+        type: raw
+        default: 30
+      kube_proxy_nodeport_addresses:
+        description: >-
+          The networks for kube-proxy's C(nodePortAddresses), if its ConfigMap has none.
+        type: raw

@@ -23,6 +23,8 @@ var entryPoints = []struct{ name, summary, description string }{
 	{"connectivity", "Test the network between the nodes", "Changes nothing that lasts, and sets the fact " +
 		"`kube_netprep_connectivity`. Reads the variables of `main` too."},
 	{"doctor", "Say why a running cluster's network is broken", "Needs no variable, changes nothing that lasts, and sets the fact `kube_netprep_doctor`."},
+	{"switch_mode", "Move a running cluster to the inventory's kube_proxy_mode", "Moves node by node, goes back on a failure, and sets the fact " +
+		"`kube_netprep_switch`. Reads the variables of `main` too."},
 }
 
 // entryVariable belongs to one entry point.
@@ -66,6 +68,8 @@ func argumentSpecs(options *spec.Schema) (string, error) {
 			writeOwnVariables(entry.open("options"), auditVariables)
 		case point.name == "connectivity":
 			writeOwnVariables(entry.open("options"), connectivityVariables)
+		case point.name == "switch_mode":
+			writeOwnVariables(entry.open("options"), switchVariables)
 		case point.name == "doctor":
 			writeOwnVariables(entry.open("options"), doctorVariables)
 		default:

@@ -98,8 +98,8 @@ func (t *tally) add(took time.Duration, err error) {
 	}
 }
 
-// steadily gives a TCP call 30 seconds. A datagram gets glibc's patience with a resolver: two tries of five seconds.
-func steadily(input io.Reader) func(target string) any {
+// steadily gives a TCP call the limit. A datagram gets glibc's patience with a resolver: two tries of five seconds.
+func steadily(input io.Reader, tcpLimit, period time.Duration) func(target string) any {
 	ended := make(chan struct{})
 	go func() {
 		_, _ = io.Copy(io.Discard, input)
@@ -108,7 +108,7 @@ func steadily(input io.Reader) func(target string) any {
 	return func(target string) any {
 		limit := 10 * time.Second
 		if strings.HasPrefix(target, "tcp:") {
-			limit = 30 * time.Second
+			limit = tcpLimit
 		}
 		once := func() error { _, err := call(target, limit, 5*time.Second); return err }
 		if address, ok := strings.CutPrefix(target, "open://"); ok {
@@ -117,7 +117,7 @@ func steadily(input io.Reader) func(target string) any {
 		var calls sync.WaitGroup
 		var counting sync.Mutex
 		count := tally{Target: target}
-		for tick := time.Tick(100 * time.Millisecond); ; {
+		for tick := time.Tick(period); ; {
 			calls.Go(func() {
 				start := time.Now()
 				err := once()

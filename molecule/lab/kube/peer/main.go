@@ -1,9 +1,9 @@
 // Command peer is the far and the near end of a test cluster's traffic.
 //
-//	peer serve PORT            answer TCP and UDP with $NODE, then echo
-//	peer resolve ADDRESS       be a resolver that knows one name
-//	peer call LIMIT TARGET...  call each target once, and print the answers as JSON
-//	peer steady TARGET...      call each target ten times a second until the input closes, and print the tallies
+//	peer serve PORT                     answer TCP and UDP with $NODE, then echo
+//	peer resolve ADDRESS                be a resolver that knows one name
+//	peer call LIMIT TARGET...           call each target once, and print the answers as JSON
+//	peer steady LIMIT PERIOD TARGET...  keep calling each target until the input closes, and print the tallies
 //
 // A target is tcp://ADDRESS:PORT, udp://ADDRESS:PORT or dns://ADDRESS:PORT/NAME. For steady, open://ADDRESS:PORT
 // is one TCP connection that must last.
@@ -36,8 +36,13 @@ func run(args []string) error {
 			return err
 		}
 		return report(args[2:], func(target string) any { return callOnce(target, limit) })
-	case len(args) > 1 && args[0] == "steady":
-		return report(args[1:], steadily(os.Stdin))
+	case len(args) > 3 && args[0] == "steady":
+		limit, badLimit := time.ParseDuration(args[1])
+		period, badPeriod := time.ParseDuration(args[2])
+		if err := errors.Join(badLimit, badPeriod); err != nil {
+			return err
+		}
+		return report(args[3:], steadily(os.Stdin, limit, period))
 	}
 	return errors.New("usage: peer serve|resolve|call|steady")
 }

@@ -114,10 +114,10 @@ func askProxyMode(addresses ...netip.AddrPort) node.Mode {
 	return ""
 }
 
-// get returns the body of a short, successful answer. It is written by hand because net/http brings TLS and HTTP/2
+// get returns the body of a successful answer. It is written by hand because net/http brings TLS and HTTP/2
 // with it, which would add megabytes to a program that is copied to every host, for one word from a local port.
 func get(address netip.AddrPort, page string, deadline time.Time) string {
-	const answerLimit = 4096
+	const answerLimit = 1 << 20
 	network := "tcp6"
 	if address.Addr().Is4() {
 		network = "tcp4"
