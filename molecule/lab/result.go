@@ -32,6 +32,7 @@ type Result struct {
 	Actions               []Action             `json:"actions"`
 	Findings              []Finding            `json:"findings"`
 	Checks                []Check              `json:"checks"`
+	Untested              string               `json:"untested"`
 	IgnorePreflightErrors []string             `json:"ignore_preflight_errors"`
 	KubeProxyConfig       map[string]any       `json:"kube_proxy_config"`
 	Verified              bool                 `json:"verified"`

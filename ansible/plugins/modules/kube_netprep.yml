@@ -563,6 +563,7 @@ DOCUMENTATION:
         - mtu_mismatch
         - network_manager_conflict
         - next_kernel_unready
+        - nft_incompatible
         - no_common_mode
         - node_address_changed
         - node_address_missing

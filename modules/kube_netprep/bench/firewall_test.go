@@ -33,7 +33,7 @@ func TestManagedFirewall(t *testing.T) {
 			h.WriteFile("/etc/systemd/network/20-wired.network", "[Match]\nType=ether\n")
 			h.Sh("systemctl enable systemd-networkd")
 			args := func(nodes int) lab.Args {
-				return typical.With(lab.Args{"manage_firewall": true, "manage_network_manager": true, "cluster_nodes": scatteredNodes(nodes)})
+				return typical.With(lab.Args{"manage_firewall": true, "manage_network_manager": true, "cluster_nodes": append(scatteredNodes(nodes-1), lab.NodeIPv4)})
 			}
 			firstRun := func(nodes int) time.Duration {
 				text, err := json.Marshal(args(nodes))

@@ -26,9 +26,9 @@ func TestCostOfTheHostPathTest(t *testing.T) {
 		atMost(t, "both tests with "+plugin+" and both stacks, when they pass, ms", cost(21), 200)
 
 		for name, rules := range map[string]string{
-			"a rule drops":               "iptables -A FORWARD -j DROP; ip6tables -A FORWARD -j DROP",
-			"neighbour discovery fails":  "ip6tables -A INPUT -j DROP",
-			"a legacy rule drops unseen": "iptables-legacy -A FORWARD -j DROP",
+			"a rule drops":              "iptables -A FORWARD -j DROP; ip6tables -A FORWARD -j DROP",
+			"neighbour discovery fails": "ip6tables -A INPUT -j DROP",
+			"a legacy rule drops":       "iptables-legacy -A FORWARD -j DROP",
 		} {
 			h.Sh(rules)
 			require.False(t, lab.ParseResult(t, []byte(h.Sh(with.line))).Ready)

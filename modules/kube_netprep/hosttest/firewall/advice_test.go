@@ -21,8 +21,8 @@ func pasteFixes(t *testing.T, p product, s *site) {
 	s.expectOpen(nil, nil, false)
 
 	for _, role := range []struct{ roles, blocked, toPeer, toOutsider []string }{
-		{[]string{"worker"}, []string{"10250/tcp", "4789/udp", "pods"}, []string{"tcp/10250", "udp/4789", "tcp/30080"}, []string{"tcp/30080"}},
-		{[]string{"control_plane", "etcd"}, []string{"6443/tcp", "2379-2380/tcp"}, slices.Concat(forNodes, forClients), forClients},
+		{[]string{"worker"}, []string{"firewall/input/10250-tcp", "firewall/input/4789-udp", "pods/forward/tcp"}, []string{"tcp/10250", "udp/4789", "tcp/30080"}, []string{"tcp/30080"}},
+		{[]string{"control_plane", "etcd"}, []string{"firewall/input/6443-tcp", "firewall/input/2379-2380-tcp"}, slices.Concat(forNodes, forClients), forClients},
 	} {
 		args := known.With(lab.Args{"node_roles": role.roles, "ignore_findings": "ruleset_flushed"})
 		checked, result := s.Check(args), s.MustApply(args)
@@ -31,8 +31,8 @@ func pasteFixes(t *testing.T, p product, s *site) {
 		assert.False(t, result.Ready)
 		assert.Equal(t, p.name, finding.Subject)
 		assert.Equal(t, finding.Fix, checked.Finding("firewall_blocks").Fix)
-		for _, traffic := range role.blocked {
-			assert.Contains(t, finding.Message, traffic)
+		for _, check := range role.blocked {
+			assert.Equal(t, "failed", result.Outcome(check), check)
 		}
 		if before != "" {
 			assert.Equal(t, before, s.Sh(p.listing), "advice changes nothing")
@@ -57,7 +57,7 @@ func TestFixAsksForTheAddressesThatNobodyGave(t *testing.T) {
 		require.Contains(t, fix, "node_roles")
 
 		_, err := s.Try(commandsOf(fix))
-		require.ErrorContains(t, err, "NODE_NETWORK")
+		require.ErrorContains(t, err, "parameter not set")
 		require.Equal(t, before, s.Sh(p.listing))
 
 		s.Sh("NODE_NETWORK=" + lab.NodesIPv4 + " POD_SUBNET=10.244.0.0/16; " + commandsOf(fix))
@@ -79,9 +79,10 @@ func TestPodsMustReachTheAPIServer(t *testing.T) {
 	s.Sh("ufw allow 10250,30000:32767/tcp; ufw allow 4789,30000:32767/udp; ufw default allow routed")
 	s.listening(services, func() { s.expect(s.Host, "pod1", s.addresses(), []string{"tcp/6443"}, nil) })
 
-	finding := s.Check(known).Finding("firewall_blocks")
-	assert.Contains(t, finding.Message, "blocks traffic from pods to this host.")
-	paste(s.Host, finding.Fix)
+	result := s.Check(known.With(lab.Args{"node_roles": "control_plane,etcd"}))
+	assert.Equal(t, "failed", result.Outcome("pods/to-node/6443-tcp"))
+	assert.Equal(t, "passed", result.Outcome("pods/forward/tcp"))
+	paste(s.Host, result.Finding("firewall_blocks").Fix)
 	requireReady(t, s.Check(known))
 	s.listening(services, func() {
 		s.expectPods(true)
@@ -100,7 +101,7 @@ func TestPolicyAloneForwardsNothing(t *testing.T) {
 	s := newSite(t)
 	s.Sh(acceptingPolicies)
 	firewalld.switchOn(s.Host)
-	assert.Contains(t, s.Check(known).Finding("firewall_blocks").Message, "blocks traffic between pods.")
+	assert.Equal(t, "failed", s.Check(known).Outcome("pods/forward/tcp"))
 	s.listening(nil, func() { s.expect(s.Host, "pod1", []string{"10.244.202.2"}, []string{"tcp/8080"}, nil) })
 }
 
@@ -112,7 +113,7 @@ func TestFirewallsThatTrustTheClusterGetNoFinding(t *testing.T) {
 		rules string
 	}{
 		"ufw by source":          {ufw, "for n in " + nodes + " " + pods + "; do ufw allow from $n; done; for n in " + pods + "; do ufw route allow from $n; ufw route allow to $n; done"},
-		"ufw by interface":       {ufw, "ufw allow in on eth0; ufw allow in on cali+; ufw route allow in on cali+; ufw route allow out on cali+"},
+		"ufw by interface":       {ufw, "ufw allow in on eth0; ufw allow in on cali+; ufw route allow in on cali+; ufw route allow out on cali+; ufw route allow out on vxlan.calico"},
 		"firewalld by source":    {firewalld, "firewall-offline-cmd --zone=trusted $(printf -- '--add-source=%s ' " + nodes + " " + pods + ")"},
 		"firewalld by interface": {firewalld, "firewall-offline-cmd --zone=trusted --add-interface=eth0 --add-interface=cali+ --add-interface=vxlan.calico"},
 		"firewalld by policy":    {firewalld, acceptingPolicies + "firewall-offline-cmd --add-interface=cali+"},
@@ -142,9 +143,10 @@ func TestDoubtIsNeitherABlockNorAPass(t *testing.T) {
 
 	result := h.Check(args)
 	assert.Empty(t, result.Warnings)
-	assert.Contains(t, result.Finding("not_checked").Message, "could not tell whether ufw lets through 10250/tcp from the nodes")
+	assert.Contains(t, result.Codes("info"), "not_checked")
+	assert.Equal(t, "untested", result.Outcome("firewall/input/10250-tcp"))
 	requireReady(t, h.Check(args.With(lab.Args{"cluster_nodes": "192.0.2.10,192.0.2.12"})))
-	assert.Contains(t, h.Check(args.With(lab.Args{"cluster_nodes": "192.0.2.12,192.0.2.13"})).Finding("firewall_blocks").Message, "10250/tcp")
+	assert.Equal(t, "failed", h.Check(args.With(lab.Args{"cluster_nodes": "192.0.2.12,192.0.2.13"})).Outcome("firewall/input/10250-tcp"))
 
 	asUser := h.Check(args, "setpriv", "--reuid=1000", "--regid=1000", "--clear-groups")
 	assert.Zero(t, asUser.Finding("firewall_blocks"))
@@ -179,8 +181,8 @@ func TestCalicoNeedsNoBGPOrTyphaPortUnlessItUsesThem(t *testing.T) {
 	// Calico on iptables accepts its pods' traffic after ufw's rules, which beats ufw's policy.
 	calico := lab.Args{"kube_network_plugin": "calico", "kube_pods_subnet": "10.244.0.0/16"}
 	requireReady(t, h.Check(calico))
-	assert.Contains(t, h.Check(calico.With(lab.Args{"calico_network_backend": "bird"})).Finding("firewall_blocks").Message, "179/tcp")
-	assert.Contains(t, h.Check(calico.With(lab.Args{"typha_enabled": true})).Finding("firewall_blocks").Message, "5473/tcp")
+	assert.Equal(t, "failed", h.Check(calico.With(lab.Args{"calico_network_backend": "bird"})).Outcome("firewall/input/179-tcp"))
+	assert.Equal(t, "failed", h.Check(calico.With(lab.Args{"typha_enabled": true})).Outcome("firewall/input/5473-tcp"))
 }
 
 func TestSavedButNotLoadedIsNoPass(t *testing.T) {

@@ -45,7 +45,7 @@ func TestADenialAfterOurRulesIsNoBlock(t *testing.T) {
 	s.listening(kubelet, func() { s.expect(s.peer, "", s.addresses(), kubelet, kubelet) })
 
 	s.Sh("ufw delete deny 10250/tcp; ufw prepend deny 10250/tcp")
-	assert.Contains(t, s.MustApply(managed).Finding("firewall_blocks").Message, "10250/tcp")
+	assert.Equal(t, "failed", s.MustApply(managed).Outcome("firewall/input/10250-tcp"))
 	s.listening(kubelet, func() { s.expect(s.peer, "", s.addresses(), kubelet, nil) })
 }
 
@@ -54,11 +54,11 @@ func TestEtcdThatAdmitsOnlySomeNodesIsNoCertainBlock(t *testing.T) {
 	h := lab.Node(t, withFirewalls)
 	ufw.switchOn(h)
 	args := lab.Args{"node_roles": "etcd", "cluster_nodes": "192.0.2.12,192.0.2.20"}
-	assert.Contains(t, h.Check(args).Finding("firewall_blocks").Message, "2379-2380/tcp")
+	assert.Equal(t, "failed", h.Check(args).Outcome("firewall/input/2379-2380-tcp"))
 	h.Sh("ufw allow from 192.0.2.12 to any port 2379:2380 proto tcp")
 	result := h.Check(args)
 	assert.Empty(t, result.Warnings)
-	assert.Contains(t, result.Finding("not_checked").Message, "2379-2380/tcp")
+	assert.Equal(t, "untested", result.Outcome("firewall/input/2379-2380-tcp"))
 }
 
 func TestFirewalldThatRunsOtherwiseThanItIsSaved(t *testing.T) {
@@ -84,5 +84,5 @@ func TestFirewalldThatRunsOtherwiseThanItIsSaved(t *testing.T) {
 
 	h.WriteFile("/etc/firewalld/policies/out.xml", `<policy target="REJECT"><ingress-zone name="HOST"/><egress-zone name="ANY"/></policy>`)
 	h.Sh("rm /etc/firewalld/zones/drop.xml; firewall-cmd --reload")
-	assert.Contains(t, h.Check(managed).Finding("not_checked").Message, "denies outgoing traffic")
+	assert.Equal(t, "failed", h.Check(managed).Outcome("firewall/output/4789-udp"))
 }

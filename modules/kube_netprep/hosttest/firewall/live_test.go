@@ -225,3 +225,20 @@ func requireNoNamedSet(t *testing.T, h *lab.Host) {
 		require.NotRegexp(t, `^\s*set `, line)
 	}
 }
+
+func TestRulesThatAreOnlyInUFWsFilesAreDrift(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	ufw.switchOn(s.Host)
+	s.Sh("iptables-save >/tmp/older")
+	args := managed.With(lab.Args{"network_tunnels": "vxlan,ipip,ipsec", "ignore_findings": "module_missing,container_host"})
+	s.MustApply(args)
+	inUse(s.Host)
+	assert.Empty(t, s.Check(args).Actions)
+	s.Sh("iptables-restore </tmp/older")
+	s.listening(liveServices, func() { s.expect(s.peer, "", []string{s.IPv4()}, liveServices[:1], nil) })
+	assert.Contains(t, firewallActions(s.Check(args)), "+ ufw: allow 10250/tcp from 192.0.2.12")
+	s.MustApply(args)
+	assert.Empty(t, s.Check(args).Actions)
+	s.listening(liveServices, s.expectCluster)
+}

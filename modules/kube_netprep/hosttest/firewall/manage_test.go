@@ -148,7 +148,8 @@ func TestSiteRuleWinsAndIsNamed(t *testing.T) {
 		p.switchOn(s.Host)
 		result := s.MustApply(managed.With(lab.Args{"node_roles": "control_plane,etcd"}))
 		assert.False(t, result.Ready)
-		assert.Regexp(t, `blocks 2379-2380/tcp from the nodes\. See (a rich rule of zone public|the rule in /etc/ufw/user\.rules:\d+)`, result.Finding("firewall_blocks").Message)
+		assert.Equal(t, "failed", result.Outcome("firewall/input/2379-2380-tcp"))
+		assert.Regexp(t, `a rich rule of zone public|the rule in /etc/ufw/user\.rules:\d+`, result.Finding("firewall_blocks").Message)
 		tried := []string{"tcp/6443", "tcp/2379"}
 		s.listening(tried, func() {
 			s.expect(s.peer, "", []string{s.IPv4()}, tried, tried[:1])

@@ -93,11 +93,11 @@ func readingAgrees(t *testing.T, p product, s *site) {
 		}
 		s.Sh(rules + "\nconntrack -F 2>/dev/null")
 		result := s.Check(args)
-		message, _, _ := strings.Cut(result.Finding("firewall_blocks").Message, " from the nodes")
 		s.listening(tried, func() {
 			got := reached(s.peer, "", s.IPv4(), tried, time.Second)
 			for flow, needed := range flows {
-				blocked := strings.Contains(message, flow)
+				check := result.Check("firewall/input/" + strings.Replace(flow, "/", "-", 1))
+				blocked := check.Outcome == "failed"
 				// Whether an old firewalld's policy knows the interface eth+ depends on its patches.
 				if !blocked && hasOldPolicies && strings.Contains(rules, "eth+") {
 					continue
@@ -108,7 +108,7 @@ func readingAgrees(t *testing.T, p product, s *site) {
 				if !blocked && !passes() {
 					got = append(got, reached(s.peer, "", s.IPv4(), needed, 10*time.Second)...)
 				}
-				assert.Equal(t, !passes(), blocked, "seed %d, %s: %s\n%s", seed, flow, message, rules)
+				assert.Equal(t, !passes(), blocked, "seed %d, %s: %s\n%s", seed, flow, check.Reason, rules)
 				seen[blocked] = true
 			}
 		})

@@ -70,10 +70,10 @@ func TestAHandWrittenFirewallIsNamedAndItsFixIsEnough(t *testing.T) {
 
 func TestTheFixForAClosedOutputChainIsEnough(t *testing.T) {
 	h := newHost(t)
-	args := calico.With(lab.Args{"ipv6_stack": true})
+	args := calico.With(lab.Args{"ipv6_stack": true, "cluster_nodes": []string{lab.NodeIPv4, lab.OutsideIPv4, lab.NodeIPv6, lab.OutsideIPv6}})
 	h.Sh("iptables -P OUTPUT DROP; nft 'table ip6 wall { chain out { type filter hook output priority 0; policy drop; }; }'")
-	finding := h.blocked(h.Apply(args), "firewall_blocks")
-	assert.Contains(t, finding.Message, "neighbour discovery")
+	finding := h.alwaysBlocked(args, "firewall_blocks")
+	assert.Equal(t, "failed", h.Check(args).Outcome("pods/neighbour-discovery"))
 	h.withPods("ptp", func() { h.cannotConnect(fromHost, podIPv4, 8080) })
 	h.paste(finding)
 	h.ready(args)
@@ -88,7 +88,7 @@ func TestAHealthyFirewallGetsNoFinding(t *testing.T) {
 	for name, rules := range map[string]string{
 		"Docker's policy":         "iptables -P FORWARD DROP; iptables -N DOCKER-USER; iptables -A FORWARD -j DOCKER-USER; iptables -A FORWARD -o docker0 -j DROP",
 		"the pods' subnet":        nodes + "for chain in INPUT FORWARD; do iptables -A $chain -s 10.0.0.0/8 -j ACCEPT; done\n" + catchAll,
-		"the plugin's interfaces": nodes + "for chain in INPUT FORWARD; do iptables -A $chain -i cni0 -j ACCEPT; done\n" + catchAll,
+		"the plugin's interfaces": nodes + "for chain in INPUT FORWARD; do iptables -A $chain -i cni0 -j ACCEPT; iptables -A $chain -i flannel.1 -j ACCEPT; done\n" + catchAll,
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHost(t)
@@ -109,11 +109,11 @@ func TestWhatThePluginOpensDecides(t *testing.T) {
 	h.Sh("iptables -P FORWARD DROP")
 	h.ready(calico)
 	for _, other := range []lab.Args{{"kube_network_plugin": "bridge"}, {"network_dataplane": "nftables", "kube_proxy_mode": "nftables"}} {
-		assert.Contains(t, h.alwaysBlocked(flannel.With(other), "firewall_blocks").Message, "the drop policy of chain FORWARD")
+		assert.Equal(t, "ip filter FORWARD", h.alwaysBlocked(flannel.With(other), "firewall_blocks").Subject)
 	}
 	h.withPods("bridge", func() { h.cannotConnect(fromPod, podIPv4, 8080) })
 
-	h.Sh("iptables -A FORWARD -i cali+ -j ACCEPT; iptables -A FORWARD -j REJECT")
+	h.Sh("iptables -A FORWARD -i cali+ -j ACCEPT; iptables -A FORWARD -o cali+ -j ACCEPT; iptables -A FORWARD -j REJECT")
 	h.ready(calico)
 	h.ready(flannel.With(lab.Args{"kube_network_plugin": "kube-router", "network_tunnels": []string{}}))
 	h.blocked(h.Apply(flannel), "firewall_blocks")
@@ -121,35 +121,36 @@ func TestWhatThePluginOpensDecides(t *testing.T) {
 
 func TestALossThatProvesNothingDoesNotBlock(t *testing.T) {
 	h := newHost(t)
-	h.Sh("iptables -A FORWARD -j REJECT")
-	warned := func(args lab.Args, reason string) lab.Finding {
+	warned := func(args lab.Args) {
 		t.Helper()
 		result := h.MustApply(args)
 		assert.True(t, result.Ready, result.Msg)
 		assert.Equal(t, []string{"firewall_blocks"}, result.Codes("warning"))
-		assert.Contains(t, result.Finding("firewall_blocks").Message, reason)
-		return result.Finding("firewall_blocks")
+		assert.Equal(t, "untested", result.Outcome("pods/forward/tcp"))
 	}
-	warned(nil, "kube_pods_subnet is not set")
-	warned(flannel.With(lab.Args{"kube_network_plugin": "cni"}), "no known plugin")
-	assert.Contains(t, warned(flannel.With(lab.Args{"kube_pods_subnet": []string{}}), "kube_pods_subnet is not set").Fix, "set kube_pods_subnet")
-	h.Sh("ip link add cni0 type bridge")
-	warned(flannel, "still has an interface cni0")
+	// An unknown plugin may put its accept first.
+	h.Sh("iptables -A FORWARD -j REJECT")
+	warned(nil)
+	warned(flannel.With(lab.Args{"kube_network_plugin": "cni"}))
+	h.Sh("iptables -I FORWARD -s 10.0.0.0/8 -j ACCEPT")
+	warned(flannel.With(lab.Args{"kube_pods_subnet": []string{}}))
+	h.Sh("iptables -R FORWARD 1 -m time --datestop 2001-01-01 -j ACCEPT; ip link add cni0 type bridge")
+	warned(flannel)
+	h.Sh("ip link del cni0")
+	h.blocked(h.Apply(flannel), "firewall_blocks")
 
-	h.Sh("ip link del cni0; iptables -F; iptables -A INPUT -p tcp --dport 6443 -j DROP")
+	h.Sh("iptables -F; iptables -A INPUT -p tcp --dport 6443 -j DROP")
 	h.ready(flannel.With(lab.Args{"node_roles": []string{"worker"}}))
 	result := h.MustApply(flannel.With(lab.Args{"node_roles": nil}))
 	assert.Empty(t, result.Warnings)
-	assert.Contains(t, result.Finding("host_path_untested").Message, "node_roles is not set")
+	assert.Equal(t, []string{"firewall/input/6443-tcp", "pods/to-node/6443-tcp"}, checksWith(result, "untested"))
 	h.blocked(h.Apply(flannel), "firewall_blocks")
 }
 
 func TestTrafficFromOtherNodesIsReadFromTheRules(t *testing.T) {
 	h := newHost(t)
 	h.Sh("for chain in INPUT FORWARD; do iptables -A $chain -s 10.244.0.0/16 -j ACCEPT; done\n" + catchAll)
-	result := h.MustApply(flannel)
-	assert.Empty(t, result.Warnings)
-	assert.Contains(t, result.Finding("host_path_untested").Message, "8472/udp")
+	assert.Equal(t, "failed", h.MustApply(flannel).Outcome("firewall/input/8472-udp"))
 	h.ready(flannel.With(lab.Args{"cluster_nodes": []string{lab.NodeIPv4}}))
 
 	args, outside := flannel.With(lab.Args{"cluster_nodes": []string{"192.0.2.0/24"}}), host{h.Outside(), t}
@@ -160,21 +161,6 @@ func TestTrafficFromOtherNodesIsReadFromTheRules(t *testing.T) {
 	outside.connects(fromHost, lab.NodeIPv4, 10250)
 	stop()
 	h.ready(args)
-}
-
-func TestLegacyIPTablesGetsTheLikelyChain(t *testing.T) {
-	h := newHost(t)
-	h.Sh("iptables-legacy -P FORWARD DROP")
-	result := h.MustApply(flannel)
-	assert.Empty(t, result.Warnings)
-	assert.Contains(t, result.Finding("host_path_untested").Message, "the plugin will accept")
-
-	h.Sh("iptables-legacy -P FORWARD ACCEPT; iptables-legacy -A FORWARD -j DROP")
-	finding := h.blocked(h.Apply(flannel), "firewall_blocks")
-	assert.Contains(t, finding.Message, "from one pod to another failed")
-	assert.Contains(t, finding.Message, "chain FORWARD of iptables-legacy table filter")
-	h.paste(finding)
-	h.ready(flannel)
 }
 
 func TestANativeRuleInAnIPTablesTable(t *testing.T) {

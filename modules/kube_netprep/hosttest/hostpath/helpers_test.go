@@ -5,6 +5,7 @@ package hostpath_test
 import (
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -113,9 +114,8 @@ func (h host) blocked(result lab.Result, code string) lab.Finding {
 	require.False(h.t, result.Failed, result.Msg)
 	require.Equal(h.t, []string{code}, result.Codes("warning"), "%+v", result.Findings)
 	assert.False(h.t, result.Ready)
-	assert.True(h.t, strings.HasPrefix(result.Msg, "Not ready"), result.Msg)
 	found := result.Finding(code)
-	h.t.Logf("%s: %s\nFix: %s", found.Code, found.Message, found.Fix)
+	h.t.Logf("%s: %s", found.Code, found.Message)
 	return found
 }
 
@@ -134,4 +134,18 @@ func (h host) paste(finding lab.Finding) {
 	_, commands, found := strings.Cut(finding.Fix, "run: ")
 	require.True(h.t, found, finding.Fix)
 	h.Sh(commands)
+}
+
+// withPeers is flannel in a cluster of two nodes.
+var withPeers = flannel.With(lab.Args{"cluster_nodes": []string{lab.NodeIPv4, lab.OutsideIPv4}})
+
+// checksWith lists the checks of the firewall that have an outcome, sorted.
+func checksWith(result lab.Result, outcome string) (names []string) {
+	for _, check := range result.Checks {
+		if check.Outcome == outcome && (strings.HasPrefix(check.Name, "firewall/") || strings.HasPrefix(check.Name, "pods/")) {
+			names = append(names, check.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }

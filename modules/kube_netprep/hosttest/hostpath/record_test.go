@@ -19,12 +19,12 @@ func (h host) addsInterfaces(run func()) bool {
 
 func TestWhatIsAddedAfterAPassIsNoticed(t *testing.T) {
 	h := newHost(t)
-	// Reading the rules shows none of these: only the packets do.
 	h.Sh(`nft 'table ip wall { set banned { type ipv4_addr; flags interval; }; chain out { type filter hook output priority 0; ip daddr @banned drop; }; }'`)
 	h.ready(flannel)
+	// Reading the rules settles none of these: only the packets do.
 	for _, c := range []struct{ fault, mend, code string }{
-		{"iptables -t raw -A PREROUTING -i cni0 -j DROP", "iptables -t raw -F", "firewall_blocks"},
-		{"nft add element ip wall banned { 10.0.0.0/8 }", "nft flush set ip wall banned", "firewall_blocks"},
+		{"iptables -t raw -A PREROUTING -i cni0 -m length --length 1:999 -j DROP", "iptables -t raw -F", "firewall_blocks"},
+		{"nft add element ip wall banned { 10.244.0.0/24 }", "nft flush set ip wall banned", "firewall_blocks"},
 		{"ip rule add iif cni0 blackhole", "ip rule del iif cni0", "pod_route_captured"},
 	} {
 		assert.False(t, h.addsInterfaces(func() { assert.True(t, h.MustApply(flannel).Ready) }), "a pass stands while nothing changes")
@@ -44,7 +44,9 @@ func TestWhatIsAddedAfterAPassIsNoticed(t *testing.T) {
 		assert.Equal(t, before, h.Fingerprint())
 
 		h.Sh(c.mend)
-		assert.Contains(t, h.blocked(h.Check(flannel), c.code).Message, "have changed since")
+		mended := h.Check(flannel)
+		assert.Equal(t, "untested", mended.Outcome("packets/host-path"))
+		assert.Equal(t, c.code == "firewall_blocks", mended.Ready, "reading shows that a rule has gone, but not that a detour has")
 		h.ready(flannel)
 	}
 
@@ -52,6 +54,13 @@ func TestWhatIsAddedAfterAPassIsNoticed(t *testing.T) {
 	h.ready(flannel)
 	h.Sh("ipset add banned 10.0.0.0/8")
 	h.blocked(h.Apply(flannel), "firewall_blocks")
+}
+
+func TestAPolicyThatThePluginOverridesIsNotTestedAgain(t *testing.T) {
+	h := newHost(t)
+	h.Sh("iptables -P FORWARD DROP")
+	h.ready(flannel)
+	assert.False(t, h.addsInterfaces(func() { h.ready(flannel) }))
 }
 
 func TestDriftNeitherFakesNorHidesAChangeOfTheRules(t *testing.T) {
@@ -85,9 +94,9 @@ func TestNothingIsAddedInCheckModeOrOnANodeInUse(t *testing.T) {
 	assert.True(t, untouched(func() { h.blocked(h.Check(always), "firewall_blocks") }))
 	assert.True(t, untouched(func() { h.blocked(h.Apply(flannel.With(lab.Args{"verify": "never"})), "firewall_blocks") }))
 	stop := h.listen("", "kubelet", 10250)
-	assert.True(t, untouched(func() { assert.Contains(t, h.blocked(h.Apply(always), "firewall_blocks").Message, "would be stopped") }))
+	assert.True(t, untouched(func() { h.blocked(h.Apply(always), "firewall_blocks") }))
 	stop()
-	assert.False(t, untouched(func() { assert.Contains(t, h.blocked(h.Apply(always), "firewall_blocks").Message, "were stopped") }))
+	assert.False(t, untouched(func() { h.blocked(h.Apply(always), "firewall_blocks") }))
 }
 
 // Felix drops what comes from an interface of its own kind that it does not know, and kubeadm reset leaves those rules.
@@ -106,7 +115,7 @@ func TestThePluginsOwnRulesAreNoFaultOfTheHost(t *testing.T) {
 		h.Sh(c.plugins)
 		left := h.MustApply(calico)
 		assert.True(t, left.Ready, left.Findings)
-		assert.Contains(t, left.Codes("info"), "host_path_untested")
+		assert.Equal(t, "untested", left.Outcome("packets/host-path"))
 
 		stop := h.listen("", "kubelet", 10250)
 		running := h.Check(calico)
@@ -122,13 +131,13 @@ func TestThePluginsOwnRulesAreNoFaultOfTheHost(t *testing.T) {
 func TestThePluginsOwnLegacyChainsDoNotBlock(t *testing.T) {
 	h := newHost(t)
 	h.MustApply(calico)
-	h.Sh("iptables-legacy -N site-INPUT; iptables-legacy -A INPUT -j site-INPUT; iptables-legacy -A site-INPUT -i cali+ -j REJECT")
+	h.Sh("iptables-legacy -N site-FORWARD; iptables-legacy -A FORWARD -j site-FORWARD; iptables-legacy -A site-FORWARD -i cali+ -j REJECT")
 	assert.False(t, h.MustApply(calico).Ready)
 
-	h.Sh("iptables-legacy -E site-INPUT cali-INPUT")
+	h.Sh("iptables-legacy -E site-FORWARD cali-FORWARD")
 	left := h.MustApply(calico)
 	assert.True(t, left.Ready, left.Findings)
-	assert.Contains(t, left.Raw, "chains from an earlier run of calico")
+	assert.Empty(t, left.Warnings)
 }
 
 func TestAnEtcdHostIsInUseWhileEtcdRuns(t *testing.T) {

@@ -25,11 +25,11 @@ var (
 	choices = []check{assumedInstaller, unsupportedMode, modeSwitch, unsupportedDataplane, oldKernel, laxARP}
 	// surroundings are the other things on the host.
 	surroundings = []check{
-		anotherCluster, kubeletPort, heldPorts, ipvsConflicts, subnetOverlaps, routes, findingsOfVerdicts, arpIgnore, hostPath, nativeRules,
+		anotherCluster, kubeletPort, heldPorts, ipvsConflicts, subnetOverlaps, routes, findingsOfVerdicts, arpIgnore, nativeRules, newerSets,
 		nftablesServiceFlush, firewallReloadFlush, mixedBackends,
 	}
 	// aroundEtcd are those that matter on a host that runs only etcd.
-	aroundEtcd = []check{anotherCluster, heldPorts, nodeAddresses, hostPath}
+	aroundEtcd = []check{anotherCluster, heldPorts, nodeAddresses}
 )
 
 // BeforePlanning returns the findings that do not depend on any plan, and that explain what the planners find.

@@ -9,7 +9,7 @@ import (
 const DoctorsTopic = "pods and Services"
 
 // examinations each say how one subject was examined, or why it was not.
-var examinations = []func(host) []node.Check{checksOfVerdicts, runningCluster}
+var examinations = []func(host) []node.Check{checksOfVerdicts, proxysNFT, runningCluster}
 
 // Checks returns the checks that belong to no planner. A reset has none.
 func Checks(needs *profile.Profile, facts *node.Facts) (checks []node.Check) {

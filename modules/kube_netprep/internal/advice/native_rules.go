@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/words"
@@ -12,10 +13,10 @@ import (
 
 // nativeRules names the rules that make iptables fail on its own tables.
 func nativeRules(h host) (found []node.Finding) {
-	rules := lists.Where(h.facts.NativeRules, func(r node.NativeRule) bool {
+	native := lists.Where(h.facts.Rules.Native, func(r rules.NativeRule) bool {
 		return r.Chain.Family == "ip" && h.Options.IPv4 || r.Chain.Family == "ip6" && h.Options.IPv6
 	})
-	for _, group := range lists.GroupBy(rules, func(r node.NativeRule) string { return r.Chain.Family + " " + r.Chain.Table }) {
+	for _, group := range lists.GroupBy(native, func(r rules.NativeRule) string { return r.Chain.Family + " " + r.Chain.Table }) {
 		chain := group[0].Chain
 		var users []string
 		required := false
@@ -33,7 +34,7 @@ func nativeRules(h host) (found []node.Finding) {
 			"write such rules with "+chain.Program+", or move them to a table of your own such as inet firewall. "+
 				"Do that in the file that loads them at boot too, and then delete them here by their handles.")
 		// iptables can pass over some of them while it looks for one rule in a chain, but not over these.
-		if required && slices.ContainsFunc(group, func(r node.NativeRule) bool {
+		if required && slices.ContainsFunc(group, func(r rules.NativeRule) bool {
 			return r.Chain.Hook != "" && (r.Expression == "ct" || r.Expression == "fib")
 		}) {
 			f = f.Blocking()

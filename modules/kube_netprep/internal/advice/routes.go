@@ -140,7 +140,7 @@ func mainTableFirst(subnet netip.Prefix, before node.RoutingRule) string {
 // podRoutes finds the rule that wins over the routes that the plugin will put in the main table.
 func podRoutes(h host, ipv6 bool) []node.Finding {
 	given := podpath.OfStack(h.Options.PodSubnets, ipv6)
-	detours := lists.Where(h.facts.HostPath.Losses, func(l node.Loss) bool { return l.Detour != nil && l.From.Is6() == ipv6 })
+	detours := lists.Where(h.facts.HostPath.Losses, func(l node.Loss) bool { return l.Detour != nil && l.IPv6 == ipv6 })
 	if !podpath.Applies(h.Profile) || len(given) == 0 && len(detours) == 0 {
 		return nil
 	}
@@ -158,9 +158,9 @@ func podRoutes(h host, ipv6 bool) []node.Finding {
 		}
 	} else if len(detours) > 0 {
 		detour := detours[0].Detour
-		message = fmt.Sprintf("table %d sends packets %s out of %s, and not to the pod.", detour.Table, detours[0].Leg, detour.Link)
+		message = fmt.Sprintf("table %d sends packets %s out of %s, and not to the pod.", detour.Table, detours[0].Leg.Words(), detour.Link)
 		if detour.Refusal != "" {
-			message = fmt.Sprintf("the kernel refuses to route packets %s: %s.", detours[0].Leg, detour.Refusal)
+			message = fmt.Sprintf("the kernel refuses to route packets %s: %s.", detours[0].Leg.Words(), detour.Refusal)
 		}
 		fix = "check that net.ipv4.conf.default.forwarding is 1, and look for a rule that matches the pods' interfaces in: " + ipCommand(ipv6, "rule")
 	} else {

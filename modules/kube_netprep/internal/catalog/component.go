@@ -174,11 +174,17 @@ type Pods struct {
 	// OnHostNetwork says that pods may take their addresses from the host's own network.
 	OnHostNetwork bool
 	// Forward is the accept that the plugin adds to the FORWARD chain of iptables' own filter table.
-	Forward Opening
+	Forward Placement
 	// AdmitsTunnel says that it also accepts its tunnel in the INPUT chain of that table.
 	AdmitsTunnel bool
 	// AdmitsPods says that, as it is usually set up, it accepts its pods' traffic first of all in that chain.
 	AdmitsPods bool
+	// MayAdmitPods says that it does so or not, depending on who installed it.
+	MayAdmitPods bool
+	// AcceptsOwnPodsOnly says that its accept in FORWARD holds only for what comes from or goes to a pod on this node.
+	AcceptsOwnPodsOnly bool
+	// RoutedElsewhere says that the host's routes to pods lead to another interface than the one that their packets come from.
+	RoutedElsewhere bool
 	// CrossSubnet says that it uses its tunnel only to reach another subnet.
 	CrossSubnet bool
 	// OwnRules are the patterns of the chains, tables and comments of the rules by which it polices its cluster. They turn
@@ -188,13 +194,13 @@ type Pods struct {
 	Switched bool
 }
 
-// Opening is where in a chain a plugin puts the rule that accepts its traffic.
-type Opening string
+// Placement is where in a chain a plugin puts the rule that accepts its traffic.
+type Placement string
 
-// The zero Opening is no rule. An appended rule beats a drop policy, but not an earlier rule that rejects.
+// The zero Placement is no rule. An appended rule beats a drop policy, but not an earlier rule that rejects.
 const (
-	Appended Opening = "appended"
-	Inserted Opening = "inserted"
+	Appended Placement = "appended"
+	Inserted Placement = "inserted"
 )
 
 // The lists that rows share.

@@ -25,7 +25,7 @@ var (
 	calicoTunnelInterfaces = names("tunl* vxlan.calico vxlan-v6.calico wireguard.cali wg-v6.cali")
 	calicoInterfaces       = names("cali* tunl* vxlan.calico")
 	felixRules             = names("cali-* cali:* calico")
-	calicoPods             = Pods{Interface: "cali", SingleAddress: true, Forward: Appended, AdmitsTunnel: true, OwnRules: felixRules}
+	calicoPods             = Pods{Interface: "cali", SingleAddress: true, Forward: Appended, AdmitsTunnel: true, MayAdmitPods: true, AcceptsOwnPodsOnly: true, OwnRules: felixRules}
 )
 
 // calicoTakes is its method first-found, which goes through the interfaces from the last to the first.

@@ -9,7 +9,7 @@ var canal = []Component{
 		Modules: slices.Concat(felixModules, flannelModules), Optional: felixOptional, IPv6Modules: names("ip6t_rpfilter"),
 		IPTables: allTables, Tools: names("ipset"), Bridge: BridgeRequired,
 		Tunnel: VXLAN, VXLANID: 1, TunnelPorts: flannelPorts, TunnelInterfaces: names("flannel*"), Interfaces: names("cali* flannel*"), Takes: flannelTakes,
-		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, Forward: Appended, OwnRules: felixRules},
+		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, Forward: Appended, MayAdmitPods: true, OwnRules: felixRules},
 	},
 	{
 		Name: "canal", Variant: "nftables", Dataplane: "nftables", FollowsProxy: true, Evidence: Read,

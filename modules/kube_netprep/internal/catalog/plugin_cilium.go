@@ -16,7 +16,7 @@ var cilium = []Component{{
 	Why:    "Attaches BPF programs to interfaces, and keeps a few iptables rules for masquerading and its proxy.",
 	Kernel: ciliumKernel, Modules: ciliumModules, Optional: ciliumOptional, IPTables: allTables, Tools: names("ipset"), Flows: ciliumHealth,
 	Tunnel: VXLAN, TunnelPorts: map[string]string{VXLAN: "8472", WireGuard: "51871"}, TunnelInterfaces: names("cilium_*"),
-	Pods: Pods{Interface: "lxc", SingleAddress: true, Forward: Inserted, OwnRules: names("CILIUM_*"), Switched: true},
+	Pods: Pods{Interface: "lxc", SingleAddress: true, Forward: Inserted, OwnRules: names("CILIUM_*"), Switched: true, RoutedElsewhere: true},
 }}
 
 var ciliumAddOns = []Component{

@@ -6,8 +6,10 @@ import (
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/podpath"
 )
 
 // use is traffic that the node shows to be in use. A packet without a source stands for any node's.
@@ -17,24 +19,42 @@ type use struct {
 	packet
 }
 
+// packet begins a connection. What is not known of it is left zero.
+type packet struct {
+	source, destination netip.Addr
+	in                  []string
+	protocol            node.Protocol
+	port                uint16
+}
+
+// connection is the use as a question for the rules. nodes stand in for a source that is not known.
+func (u use) connection(nodes []netip.Prefix) rules.Connection {
+	c := rules.Connection{
+		IPv6: nodes[0].Addr().Is6(), Protocol: u.protocol.Number(), Ports: port(int(u.port)), Peers: lists.Map(nodes, func(n netip.Prefix) []netip.Prefix { return []netip.Prefix{n} }),
+		Other: node.OnlyAddress(u.destination), In: &rules.Link{Names: u.in}, OneWay: true,
+	}
+	if u.forwarded {
+		c.Out = &rules.Link{}
+	}
+	return c
+}
+
 // disrupted names what relies on our openings now, and would be admitted neither by the wanted ones nor by the site's rules.
 func (in Input) disrupted(firewall node.HostFirewall, wanted needs) (evidence []string) {
 	before, after := withSetsSpelledOut(firewall.Ours), withSetsSpelledOut(wanted.sorted())
 	known := node.Merge(sourcesOf(lists.Where(before, func(o node.Opening) bool { return o.From != node.FromClients && !o.FromAnywhere() }))...)
 	nodes := AdmittedNodes([]node.HostFirewall{firewall})
-	input, forward := newChain(withoutOurRules(firewall.Input), false, false), newChain(withoutOurRules(firewall.Forward), false, false)
 	for _, u := range in.uses(before, known) {
 		if !slices.ContainsFunc(before, u.isAdmittedBy) || slices.ContainsFunc(after, u.isAdmittedBy) {
 			continue
 		}
-		rules, sources := input, nodes
-		if u.forwarded {
-			rules = forward
-		}
+		sources := nodes
 		if u.source.IsValid() {
 			sources = node.Networks{node.OnlyAddress(u.source)}
 		}
-		if site := rules.from(sources, u.packet); !site.accepted || !site.passes() {
+		if slices.ContainsFunc(lists.GroupBy(sources, func(p netip.Prefix) bool { return p.Addr().Is6() }), func(ofOneStack []netip.Prefix) bool {
+			return !in.Cluster.siteAdmits(firewall, u.connection(ofOneStack))
+		}) {
 			evidence = lists.Union(evidence, u.evidence)
 		}
 	}
@@ -87,7 +107,7 @@ func (in Input) uses(openings []node.Opening, known node.Networks) []use {
 		if !known.Contains(peer.Address) || in.Cluster.isOwn(peer.Address) {
 			continue
 		}
-		links := in.Cluster.linksTo(node.OnlyAddress(peer.Address), nil)
+		links := in.Cluster.linkTo(node.OnlyAddress(peer.Address), &rules.Link{}).Names
 		var evidence string
 		switch {
 		case peer.Port != 0:
@@ -167,7 +187,7 @@ func (in Input) podUses() (all []use) {
 			pod = pod.Next().Next()
 		}
 		evidence := fmt.Sprintf("the pods in %s on %s", node.NetworkText(network.Destination), network.Link)
-		fromPod := packet{source: pod, in: []string{network.Link}, protocol: node.TCP, port: uint16(anyPodPort[0].First)}
+		fromPod := packet{source: pod, in: []string{network.Link}, protocol: node.TCP, port: podpath.TCPPort}
 		toPod := packet{source: pod, destination: pod, protocol: node.TCP, port: fromPod.port}
 		all = append(all, use{evidence, false, fromPod}, use{evidence, true, fromPod}, use{evidence, true, toPod})
 	}
@@ -182,15 +202,13 @@ func (c Cluster) isOwn(address netip.Addr) bool {
 
 // newlyBlocked names the traffic that passes now and would not after a change, as when a ban of the site's comes to
 // hold for a node.
-func (c Cluster) newlyBlocked(now, after node.HostFirewall) string {
-	later := c.judge(after, true)
-	if !slices.ContainsFunc(later, func(v verdict) bool { return v.certain }) {
-		return ""
-	}
-	var cut []verdict
-	for i, v := range c.judge(now, false) {
-		if v.denial == nil && later[i].certain && !v.optional {
-			cut = append(cut, later[i])
+func (in Input) newlyBlocked(after daemon) string {
+	now, later := in.evidenceOf([]daemon{{HostFirewall: after.HostFirewall}}), in.evidenceOf([]daemon{after})
+	var cut []obstacle
+	for _, q := range lists.Where(in.questions(), func(q question) bool { return q.need == needed && !q.unlisted }) {
+		blocking := lists.Where(later.answer(q).obstacles, func(o obstacle) bool { return o.weight == certain && o.owner == after.Name })
+		if len(blocking) > 0 && now.read(q).Outcome == rules.Passes {
+			cut = append(cut, blocking...)
 		}
 	}
 	return traffic(cut)

@@ -1,210 +1,191 @@
 package firewall
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"kube_netprep/modules/kube_netprep/internal/finding"
-	"kube_netprep/modules/kube_netprep/internal/firewall/firewalld"
-	"kube_netprep/modules/kube_netprep/internal/firewall/ufw"
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
-// advise says what a firewall that is on does to the cluster. With managed, our openings are taken to be there.
-func (in Input) advise(firewall node.HostFirewall, managed bool) []node.Finding {
-	name := firewall.Name
-	lost := in.Packets.Lost[name]
-	if firewall.Unreadable != "" && lost == "" {
-		return []node.Finding{couldNotTell(name, "the cluster's traffic: "+firewall.Unreadable, "run again as root, once "+name+" can load its files.")}
+// judge answers every question, and words what stands in the way: one finding for each firewall, and one for the rules
+// that somebody wrote.
+func (in Input) judge(daemons []daemon) ([]node.Finding, []node.Check) {
+	e := in.evidenceOf(daemons)
+	answers := lists.Map(in.questions(), e.answer)
+	var all []obstacle
+	for _, a := range answers {
+		all = append(all, a.obstacles...)
 	}
-	verdicts := in.Cluster.judge(firewall, managed)
-	// Packets overrule the files, unless they met other rules than those that the next boot will load.
-	metTheFiles := in.Packets.Passed && firewall.Running && len(firewall.Unsaved) == 0
-	closed := lists.Where(verdicts, func(v verdict) bool {
-		return v.denial != nil && (!v.tested || !metTheFiles) || lost != "" && v.flow.From == node.FromPods
-	})
-	needed := lists.Where(closed, func(v verdict) bool { return !v.optional && v.denial != nil })
-	blocked := lists.Where(needed, func(v verdict) bool { return v.certain })
-
-	switch {
-	case lost != "" || len(blocked) > 0 && (firewall.Running || in.Boots):
-		message := blockage(firewall, blocked, lost)
-		return []node.Finding{finding.New(finding.FirewallBlocks, name, message, in.fix(firewall, closed, managed)).Blocking()}
-	case len(blocked) > 0:
-		return []node.Finding{couldNotTell(name, traffic(blocked)+": it is enabled but not running, and systemd did not start this host",
-			in.fix(firewall, closed, managed))}
-	case len(needed) > 0:
-		reason := "that depends on addresses or interfaces that are not known here"
-		if len(in.Cluster.Nodes) == 0 || len(in.Cluster.Pods) == 0 {
-			reason = "that depends on where it comes from"
+	findings := slices.Concat(e.aboutUnlisted(all), e.aboutLosses(answers))
+	for _, owner := range e.owners() {
+		if d, _ := e.daemon(owner); !d.stuck {
+			found := e.about(owner, lists.Where(all, func(o obstacle) bool { return o.owner == owner && !o.unlisted }))
+			findings = slices.Concat(findings, found, e.aboutUnknownPlugin(d, found))
 		}
-		return []node.Finding{couldNotTell(name, traffic(needed)+": "+reason,
-			"give cluster_nodes and kube_pods_subnet if you have not, and run the connectivity playbook to try it with real packets.")}
-	case len(firewall.Unloaded) > 0:
-		return []node.Finding{couldNotTell(name, "the cluster's traffic now: it has saved but not loaded "+aFew(firewall.Unloaded),
-			beforeAReload(firewall)+"run: firewall-cmd --reload")}
-	case len(firewall.UnsavedDenials) > 0:
-		return []node.Finding{couldNotTell(name, "the cluster's traffic now: it has loaded but not saved "+aFew(firewall.UnsavedDenials),
-			"run the connectivity playbook to try it with real packets.")}
-	case firewall.FiltersOutput:
-		return []node.Finding{couldNotTell(name, "what this host sends to the cluster: it denies outgoing traffic by default",
-			"allow outgoing traffic to the nodes, the pods and the Services, and run the connectivity playbook to try it with real packets.")}
 	}
-	return nil
+	return append(findings, e.aboutClients()...), e.checks(answers)
 }
 
-// aboutUnknownPlugin is a warning with managed, since the operator then expects every port to be open.
-func (in Input) aboutUnknownPlugin(firewall node.HostFirewall, managed bool, others []node.Finding) []node.Finding {
-	if !in.Cluster.PluginUnknown || len(others) > 0 && !managed || !in.Cluster.mayBlockAnyPlugin(firewall) {
+func (e *evidence) owners() []string {
+	return append(lists.Map(e.daemons, func(d daemon) string { return d.Name }), "")
+}
+
+func (e *evidence) about(owner string, obstacles []obstacle) []node.Finding {
+	d, isDaemon := e.daemon(owner)
+	// Traffic of a role that the host may not have is left to its check.
+	counting := lists.Where(obstacles, func(o obstacle) bool { return o.need == needed || o.need == byRole && o.flow.From == node.FromPods })
+	if len(counting) == 0 {
+		if why, fix := d.gap(); why != "" {
+			return []node.Finding{couldNotTell(owner, owner, "the cluster's traffic now: "+why, fix)}
+		}
 		return nil
 	}
-	doubt := couldNotTell(firewall.Name, "the network plugin's tunnel and ports: the plugin is not known",
-		"set kube_network_plugin, or set network_tunnels and open the plugin's other ports yourself.")
-	if managed {
-		doubt = doubt.As(node.Warning)
+	first := slices.MaxFunc(counting, func(a, b obstacle) int { return int(a.weight - b.weight) })
+	worst := lists.Where(counting, func(o obstacle) bool { return o.weight == first.weight })
+	subject, name := owner, owner
+	if !isDaemon {
+		subject, name = subjectOf(first.Base), "this host's firewall"
 	}
-	return []node.Finding{doubt}
-}
-
-// beforeAReload begins a fix that ends in a reload of firewalld, if that reload could shut someone out.
-func beforeAReload(firewall node.HostFirewall) string {
-	var effects []string
-	if len(firewall.Unsaved) > 0 {
-		effects = append(effects, "discards "+aFew(firewall.Unsaved))
-	}
-	if len(firewall.Closing) > 0 {
-		effects = append(effects, "loads "+aFew(firewall.Closing))
-	}
-	if effects == nil {
-		return ""
-	}
-	return "a reload " + strings.Join(effects, ", and ") + ", so first make sure that this shuts nobody out, SSH above all; then "
-}
-
-func couldNotTell(firewall, what, fix string) node.Finding {
-	return finding.New(finding.NotChecked, firewall, "could not tell whether "+firewall+" lets through "+what+".", fix).As(node.Info)
-}
-
-func blockage(firewall node.HostFirewall, blocked []verdict, lost string) string {
-	var sentences []string
 	switch {
-	case len(blocked) == 0:
-		sentences = append(sentences, firewall.Name+" is on and blocks pod traffic.")
-	case firewall.Running:
-		sentences = append(sentences, firewall.Name+" is on and blocks "+traffic(blocked)+".")
-	default:
-		sentences = append(sentences, firewall.Name+" starts at the next boot, and will then block "+traffic(blocked)+".")
+	case first.weight == unknown && first.Certain:
+		return []node.Finding{couldNotTell(subject, name, traffic(worst)+": "+first.doubt, e.fix(d, obstacles))}
+	case first.weight == unknown:
+		return []node.Finding{couldNotTell(subject, name, traffic(worst)+": "+first.doubt,
+			"give cluster_nodes and kube_pods_subnet if you have not, and run the connectivity playbook to try it with real packets.")}
 	}
-	if rules := siteRules(blocked); len(rules) > 0 {
-		sentences = append(sentences, "See "+aFew(rules)+".")
+	f := finding.New(finding.FirewallBlocks, subject, blockage(d, name, worst), e.fix(d, obstacles))
+	if first.weight == probable {
+		f.Message += " Real pods may still get through: " + first.doubt + "."
+		return []node.Finding{f}
 	}
-	if lost != "" {
-		sentences = append(sentences, lost)
+	return []node.Finding{f.Blocking()}
+}
+
+func subjectOf(chain rules.ChainName) string {
+	return node.Object{Kind: node.KindChain, Family: chain.Family, Table: chain.Table, Name: chain.Name, Legacy: chain.IsLegacy()}.String()
+}
+
+func couldNotTell(subject, name, what, fix string) node.Finding {
+	return finding.New(finding.NotChecked, subject, "could not tell whether "+name+" lets through "+what+".", fix).As(node.Info)
+}
+
+func blockage(d daemon, name string, blocked []obstacle) string {
+	verb := " blocks "
+	switch {
+	case d.Running:
+		verb = " is on and blocks "
+	case d.Enabled:
+		verb = " starts at the next boot, and will then block "
 	}
-	if len(firewall.Unsaved) > 0 && len(blocked) > 0 {
-		sentences = append(sentences, "This is its saved configuration. A reload or a reboot discards "+aFew(firewall.Unsaved)+".")
+	sentences := []string{name + verb + traffic(blocked) + "."}
+	var causes []string
+	for _, o := range blocked {
+		// What a firewall does by default needs no pointing at.
+		if o.owner == "" || !o.isDefault() {
+			causes = lists.Union(causes, named(o.Place))
+		}
+	}
+	if len(causes) > 0 {
+		sentences = append(sentences, "The cause is "+aFew(causes)+".")
+	}
+	if o, tested := lists.Find(blocked, func(o obstacle) bool { return o.loss != nil }); tested {
+		sentence := "A test connection " + o.loss.Leg.Words() + " failed."
+		if rule := o.loss.Rule; rule != nil && !slices.Contains(causes, named(*rule)) {
+			sentence = "A test connection " + o.loss.Leg.Words() + " was stopped by " + rule.String() + "."
+		}
+		sentences = append(sentences, sentence)
+	}
+	if len(d.Unsaved) > 0 {
+		sentences = append(sentences, "This is its saved configuration. A reload or a reboot discards "+aFew(d.Unsaved)+".")
 	}
 	return strings.Join(sentences, " ")
 }
 
-// traffic names each path once, and the ports of one sender together.
-func traffic(verdicts []verdict) string {
+func (o obstacle) isDefault() bool { return o.Default || o.IsPolicy() }
+
+// named is a rule with the command that shows it.
+func named(place rules.Place) string {
+	text := place.String()
+	if place.Exit != nil {
+		text += ", to which " + rules.Place{Chain: place.Chain, Label: *place.Exit, Verdict: "return"}.String() + " sends packets past the rest of the chain"
+	}
+	if place.Origin != "" {
+		return text
+	}
+	return text + " (see: " + place.ListCommand() + ")"
+}
+
+func (q question) traffic() string { return strings.TrimSpace(q.what + " " + q.whom) }
+
+// traffic names each kind once, and the ports of one peer together.
+func traffic(obstacles []obstacle) string {
 	var phrases []string
-	sender := func(what string) string {
-		_, who, _ := strings.Cut(what, " from the ")
-		return who
-	}
-	for _, group := range lists.GroupBy(lists.Union(nil, lists.Map(verdicts, func(v verdict) string { return v.what })...), sender) {
-		if who := sender(group[0]); who != "" {
-			ports := lists.Map(group, func(what string) string { return strings.TrimSuffix(what, " from the "+who) })
-			group = []string{words.And(ports) + " from the " + who}
+	for _, group := range lists.GroupBy(obstacles, func(o obstacle) string { return cmp.Or(o.whom, o.what) }) {
+		phrase := strings.TrimSpace(words.And(lists.Union(nil, lists.Map(group, func(o obstacle) string { return o.what })...)) + " " + group[0].whom)
+		if protocol := group[0].Protocol; protocol == unix.IPPROTO_UDP && group[0].whom == "" && !slices.ContainsFunc(group, func(o obstacle) bool { return o.Protocol != protocol }) {
+			phrase = "UDP " + phrase + ", DNS included"
 		}
-		phrases = append(phrases, group...)
+		if !slices.ContainsFunc(group, func(o obstacle) bool { return !o.IPv6 || o.Protocol == unix.IPPROTO_ICMPV6 }) {
+			phrase += " over IPv6"
+		}
+		phrases = append(phrases, phrase)
 	}
-	if len(phrases) > 1 {
-		return strings.Join(phrases[:len(phrases)-1], ", ") + ", and " + phrases[len(phrases)-1]
+	if last := len(phrases) - 1; last > 0 {
+		return strings.Join(phrases[:last], ", ") + ", and " + phrases[last]
 	}
 	return strings.Join(phrases, "")
 }
 
-// siteRules names the rules that someone wrote to deny this traffic, as opposed to the defaults.
-func siteRules(verdicts []verdict) []string {
-	var origins []string
-	for _, v := range verdicts {
-		if v.certain && !v.denial.Default {
-			origins = lists.Union(origins, v.denial.Origin)
-		}
+// aboutUnlisted says that the rules go by a list of nodes which is not whole.
+func (e *evidence) aboutUnlisted(obstacles []obstacle) []node.Finding {
+	shutOut := lists.Where(obstacles, func(o obstacle) bool { return o.unlisted && o.weight == certain })
+	if len(shutOut) == 0 {
+		return nil
 	}
-	return origins
+	own := words.And(lists.Union(nil, lists.Map(shutOut, func(o obstacle) string { return o.Other.Addr().String() })...))
+	return []node.Finding{finding.New(finding.FirewallBlocks, "cluster_nodes",
+		"cluster_nodes lacks this host's own "+own+", and the firewall admits no node that it lacks. Nodes with the same list would shut this host out.",
+		"give every node's addresses in cluster_nodes, in each IP stack of the cluster and with this host's "+own+", and run again.").Blocking()}
 }
 
-// fix opens every flow that does not surely pass, those of all roles included when the roles are not known.
-func (in Input) fix(firewall node.HostFirewall, closed []verdict, managed bool) string {
-	var commands []string
-	var flows []node.Flow
-	inTheWay := false
-	for _, v := range closed {
-		if !slices.ContainsFunc(flows, func(f node.Flow) bool { return sameFlow(f, v.flow) }) {
-			flows = append(flows, v.flow)
-		}
-		switch {
-		case v.denial == nil || v.denial.Default:
-		case v.denial.Undo != "":
-			commands = lists.Union(commands, v.denial.Undo)
-		default:
-			inTheWay = inTheWay || v.certain
-			// Only a policy can get ahead of that rule, and it knows the pods by their address.
-			firewall.DeniesInEveryZone = firewall.DeniesInEveryZone || firewall.Name == node.Firewalld && v.flow.From == node.FromPods
-		}
+// aboutLosses reports the test connections that neither a rule nor a route explains.
+func (e *evidence) aboutLosses(answers []answer) []node.Finding {
+	lost := lists.Where(answers, func(a answer) bool { return a.lost != nil && a.lost.Detour == nil })
+	if len(lost) == 0 {
+		return nil
 	}
-	switch {
-	case managed && len(commands) > 0:
-		return "run: " + words.Script(commands...)
-	case managed || firewall.Unreadable != "":
-		return "remove or narrow that rule, so that it spares the cluster's nodes and pods. kube_netprep does not overrule a rule of yours."
+	legs := lists.Union(nil, lists.Map(lost, func(a answer) string { return a.leg.Words() })...)
+	f := finding.New(finding.HostPathFailed, "host path test", "test connections "+words.And(legs)+" failed, although no firewall rule dropped their packets.",
+		"look for a rule that rewrites or marks these packets (nft list ruleset), a filter that is added to new interfaces "+
+			"(tc filter, or an eBPF agent), an IPsec policy (ip xfrm policy), or a daemon that configures every new interface.")
+	if slices.ContainsFunc(lost, func(a answer) bool {
+		return e.unlikePods(*a.question) == "" && (a.leg != node.PodToPod || !e.Cluster.Plugin.Pods.Switched)
+	}) {
+		return []node.Finding{f.Blocking()}
 	}
-
-	openings := in.Cluster.openings(firewall, flows, inTheWay || firewall.ClosedZones)
-	// A fix only opens.
-	maps.DeleteFunc(openings, func(o node.Opening, _ []string) bool { return o.Kind == node.NothingElseToPods })
-	if firewall.Name == node.Firewalld {
-		commands = append(commands, firewalld.Commands(firewall, openings.without(firewall.Theirs).sorted(), inTheWay)...)
-	} else {
-		commands = append(commands, ufw.Commands(firewall, openings.sorted())...)
-	}
-	script, unknown := withVariables(words.Script(commands...))
-	text := "set manage_firewall: true, or run: "
-	if len(unknown) > 0 {
-		text = "give cluster_nodes and kube_pods_subnet to get exact commands, or set " + words.And(unknown) + " in your shell and run: "
-	}
-	if len(in.Cluster.AllFlows) > len(in.Cluster.Flows) {
-		text = "node_roles is not set, so this opens the ports of every role; " + text
-	}
-	return beforeAReload(firewall) + text + words.Script(append([]string{script}, in.guardCommands(firewall)...)...)
+	f.Message += " Real pods may still get through: " + cmp.Or(e.unlikePods(*lost[0].question), "the plugin does not use the host's forwarding") + "."
+	return []node.Finding{f}
 }
 
-var placeholder = regexp.MustCompile(`<(\w+)>`)
-
-// withVariables turns each name in angle brackets into a shell variable. Those that the operator must set are checked
-// before anything runs, so that a fix which is pasted too soon changes nothing.
-func withVariables(script string) (_ string, unknown []string) {
-	var checks string
-	for _, match := range placeholder.FindAllStringSubmatch(script, -1) {
-		if name := match[1]; name == strings.ToUpper(name) && !slices.Contains(unknown, name) {
-			unknown, checks = append(unknown, name), checks+` "${`+name+`:?}"`
-		}
+// aboutUnknownPlugin is a warning for a managed firewall, since the operator then expects every port to be open.
+func (e *evidence) aboutUnknownPlugin(d daemon, others []node.Finding) []node.Finding {
+	if !e.Cluster.PluginUnknown || len(others) > 0 && !d.managed || !e.mayBlockAnyPlugin(d.Name) {
+		return nil
 	}
-	// The brackets have made their word a quoted one. The script holds only addresses and our own words, so no other quote is empty.
-	script = strings.ReplaceAll(placeholder.ReplaceAllString(script, `'"$$$1"'`), "''", "")
-	if checks != "" {
-		script = words.Script(":"+checks, script)
+	doubt := couldNotTell(cmp.Or(d.Name, "netfilter"), cmp.Or(d.Name, "this host's firewall"), "the network plugin's tunnel and ports: the plugin is not known",
+		"set kube_network_plugin, or set network_tunnels and open the plugin's other ports yourself.")
+	if d.managed {
+		doubt = doubt.As(node.Warning)
 	}
-	return script, unknown
+	return []node.Finding{doubt}
 }
 
 func aFew(items []string) string {

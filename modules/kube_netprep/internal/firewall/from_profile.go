@@ -5,13 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/podpath"
 	"kube_netprep/modules/kube_netprep/internal/profile"
 )
-
-const kubeletPort = 10250
 
 // hostPortChain begins the name of the chain that a pod with a hostPort gets.
 const hostPortChain = "CNI-DN-"
@@ -19,49 +17,45 @@ const hostPortChain = "CNI-DN-"
 // InputOf picks from the needs and the facts what the firewall's plan depends on.
 func InputOf(needs *profile.Profile, facts *node.Facts) Input {
 	opts := needs.Options
-	passed, lost := podpath.ForFirewalls(needs, facts)
 	return Input{
-		Cluster: clusterOf(needs, facts.Network),
+		Cluster: ClusterOf(needs, facts),
 		Manage:  opts.ManageFirewall, PartialNodes: opts.PartialNodes, Reset: opts.Resets(), Retire: needs.Retire,
 		InUse: needs.InUse, Force: opts.Force, ProxyRuns: needs.InUse && (needs.Running != "" || needs.Mode != node.NoProxy), Dependents: facts.Dependents,
 		RecordedNodePorts: node.PortsIn(facts.Record.NodePorts), RecordLost: facts.RecordError != "" || !facts.Files[node.StateFile].Exists && facts.Files[node.SysctlFile].Exists,
 		OperatorsGuard: slices.Contains(facts.Netfilter.Objects, operatorsGuard.table),
-		OwnRulesFilter: slices.ContainsFunc(facts.Netfilter.BaseChains, func(c node.FilterChain) bool { return c.Hook == node.Input && c.DropPolicy }),
 		Live:           !facts.Image, Boots: facts.Neighbours.Systemd,
 		HostPorts: needs.InUse && slices.ContainsFunc(facts.Netfilter.Objects, func(o node.Object) bool { return strings.HasPrefix(o.Name, hostPortChain) }),
 		Firewalls: facts.Neighbours.Firewalls, Guard: facts.Neighbours.Guard,
-		Packets:  Packets{Passed: passed, Lost: lost},
+		Rules: facts.Rules, RulesUnread: facts.Netfilter.Unreadable, Packets: facts.HostPath,
 		Failures: facts.Failures, Recorded: facts.Record.Owned.Of(node.KindFirewallRule),
 	}
 }
 
-func clusterOf(needs *profile.Profile, network node.Network) Cluster {
-	opts, pods := needs.Options, needs.Plugin.Pods
+// ClusterOf picks from the needs and the facts what the questions depend on.
+func ClusterOf(needs *profile.Profile, facts *node.Facts) Cluster {
+	opts := needs.Options
 	c := Cluster{
-		Flows: needs.Flows, AllFlows: needs.Flows,
-		Nodes: opts.ClusterNodes, Clients: opts.ClusterClients, IPv4: opts.IPv4, IPv6: opts.IPv6, NodePorts: opts.NodePorts,
-		Pods: opts.PodSubnets, Services: opts.ServiceSubnets, EtcdClients: opts.EtcdClients, CrossSubnet: pods.CrossSubnet,
-		PodPorts:  node.Ports{{First: kubeletPort, Last: kubeletPort}},
-		Addresses: opts.NodeAddresses, Network: network,
-		PodLinks: pods.Links(), TunnelLinks: needs.Plugin.TunnelInterfaces, Tunnelled: len(needs.Tunnels) > 0, Mode: needs.Mode,
-		PluginAppends: pods.Forward == catalog.Appended, PluginInserts: pods.Forward == catalog.Inserted,
-		PluginBypasses: needs.Plugin.Dataplane == "ebpf" || pods.OnHostNetwork, PluginAdmitsPods: pods.AdmitsPods,
-		PluginUnknown: !needs.EtcdOnly && !needs.KnowsPlugin(), PodsOnHostNetwork: pods.OnHostNetwork,
+		Flows: needs.Flows, AllFlows: needs.Flows, Roles: opts.Roles, EtcdOnly: needs.EtcdOnly,
+		FlowsOfEveryRole: needs.FlowsFor([]node.Role{node.ControlPlane, node.Etcd, node.Worker}), FlowsOfWorker: needs.FlowsFor([]node.Role{node.Worker}),
+		Nodes: opts.ClusterNodes, Clients: opts.ClusterClients, EtcdClients: opts.EtcdClients, Pods: opts.PodSubnets, Services: opts.ServiceSubnets,
+		IPv4: opts.IPv4, IPv6: opts.IPv6, NodePorts: opts.NodePorts, PodPorts: podpath.NodePorts(needs), APIServerPort: opts.APIServerPort,
+		Addresses: opts.NodeAddresses, Network: facts.Network, Mode: needs.Mode,
+		Plugin: needs.Plugin, PluginUnknown: !needs.EtcdOnly && !needs.KnowsPlugin(), LegacyIPTables: needs.Supply.LegacyIPTables(),
 	}
 	if len(opts.Roles) == 0 {
-		c.AllFlows = needs.FlowsFor([]node.Role{node.ControlPlane, node.Etcd, node.Worker})
+		c.AllFlows = c.FlowsOfEveryRole
 	}
-	if len(opts.Roles) == 0 || slices.Contains(opts.Roles, node.ControlPlane) {
-		c.PodPorts = c.PodPorts.Union(node.Ports{{First: int(opts.APIServerPort), Last: int(opts.APIServerPort)}})
+	for _, ipv6 := range c.stacks() {
+		// A host without a default route has a node address all the same.
+		c.Addresses = lists.Union(c.Addresses, podpath.NodeAddress(needs, facts, ipv6))
 	}
+	c.Addresses = lists.Where(c.Addresses, netip.Addr.IsValid)
 	for _, tunnel := range needs.Tunnels {
 		flow := node.Flow{Protocol: tunnel.Protocol, From: node.FromNodes}
 		if tunnel.Port != 0 {
 			flow.Ports = node.Ports{{First: int(tunnel.Port), Last: int(tunnel.Port)}}
 		}
-		if pods.AdmitsTunnel {
-			c.PluginAdmits = append(c.PluginAdmits, flow)
-		}
+		c.TunnelFlows = append(c.TunnelFlows, flow)
 	}
 	return c
 }

@@ -1,10 +1,14 @@
-// Package firewall judges what firewalld and ufw do to a cluster's traffic, and plans the openings that let it through.
-// The same openings are the printed fix and the changes of manage_firewall. It touches no machine.
+// Package firewall owns the question "would this packet pass?", and plans the openings that let the cluster's traffic through.
+//
+// It holds the only list of questions (questions.go), the only list of openings (openings.go) and the wording
+// (findings.go). Saved files, the kernel's rules and test packets are sources of evidence. The packages below it are the
+// dialects, which read evidence and print openings. It touches no machine.
 package firewall
 
 import (
 	"net/netip"
 
+	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
@@ -12,35 +16,29 @@ import (
 type Cluster struct {
 	// Flows are those of the host's roles, or of every node. AllFlows adds those of the other roles when the roles are not known.
 	Flows, AllFlows []node.Flow
+	// FlowsOfEveryRole are what this host may have to send, FlowsOfWorker those that every node takes, and TunnelFlows the plugin's tunnels.
+	FlowsOfEveryRole, FlowsOfWorker, TunnelFlows []node.Flow
+	// Roles is empty when they are not known.
+	Roles    []node.Role
+	EtcdOnly bool
 	// Nodes, Pods and Services are empty when nobody gave them. Clients is nil when nobody gave it, and then means anywhere.
 	Nodes, Clients, EtcdClients, Pods, Services []netip.Prefix
 	IPv4, IPv6                                  bool
 	NodePorts                                   node.Ports
 	// PodPorts are the TCP ports of the host that pods cannot do without.
-	PodPorts node.Ports
+	PodPorts      []uint16
+	APIServerPort uint16
 
 	// Addresses are the node's own, and Network is the host's.
 	Addresses []netip.Addr
 	Network   node.Network
-	// PodLinks and TunnelLinks are the plugin's interfaces, with * at the end for any ending. They are empty when not known.
-	PodLinks, TunnelLinks []string
-	// Tunnelled says that pod traffic between nodes goes through a tunnel, and CrossSubnet that it does so only to another subnet.
-	Tunnelled, CrossSubnet bool
-
 	// Mode is kube-proxy's.
-	Mode node.Mode
-	// PluginAppends and PluginInserts say that the plugin accepts pod traffic in iptables' chain FORWARD, after or before ufw's rules.
-	PluginAppends, PluginInserts bool
-	// PluginAdmits are the tunnels that it accepts ahead of ufw's rules.
-	PluginAdmits []node.Flow
-	// PluginBypasses says that it may forward pod traffic past netfilter.
-	PluginBypasses bool
-	// PluginAdmitsPods says that it usually accepts its pods' traffic to the host ahead of ufw's rules.
-	PluginAdmitsPods bool
+	Mode   node.Mode
+	Plugin catalog.Component
+	// LegacyIPTables says that the plugin and kube-proxy will write to the legacy back end.
+	LegacyIPTables bool
 	// PluginUnknown says that nobody named the plugin or its tunnels, so Flows lacks its ports.
 	PluginUnknown bool
-	// PodsOnHostNetwork says that Pods may rightly overlap the nodes' own network.
-	PodsOnHostNetwork bool
 }
 
 // stacks lists the IP stacks that are on. IPv6 is true.

@@ -122,8 +122,8 @@ func (c Cluster) podOpenings(firewall node.HostFirewall, ipv6 bool) (all []node.
 // podsArriveLikeNodes reports whether another node's pods need a port although they come by no interface of the plugin.
 // Over an IPv4 tunnel the plugins give such traffic the node's address. Without one, or over IPv6, some do not.
 func (c Cluster) podsArriveLikeNodes(firewall node.HostFirewall, flow node.Flow, ipv6 bool) bool {
-	forPods := flow.Protocol == node.TCP && c.PodPorts.Covers(flow.Ports) || slices.Contains(flow.NeededBy, catalog.UserFlows)
-	return forPods && flow.From == node.FromNodes && (ipv6 || !c.Tunnelled || c.CrossSubnet) && c.trustedLinks(firewall) != nil
+	forPods := flow.Protocol == node.TCP && flow.Ports.Count() == 1 && slices.ContainsFunc(c.PodPorts, flow.Ports.Has) || slices.Contains(flow.NeededBy, catalog.UserFlows)
+	return forPods && flow.From == node.FromNodes && (ipv6 || len(c.TunnelFlows) == 0 || c.Plugin.Pods.CrossSubnet) && c.trustedLinks(firewall) != nil
 }
 
 // sources has one invalid prefix for addresses that nobody gave.

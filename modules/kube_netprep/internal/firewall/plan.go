@@ -7,6 +7,8 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/firewall/firewalld"
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
+	"kube_netprep/modules/kube_netprep/internal/firewall/ufw"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/resource"
@@ -23,8 +25,8 @@ type Input struct {
 	Reset, Retire bool
 	// InUse says that a cluster depends on the host, and ProxyRuns that kube-proxy may serve NodePorts on it.
 	InUse, ProxyRuns, Force bool
-	// OperatorsGuard says that the table of a printed fix is loaded, and OwnRulesFilter that some input chain drops by default.
-	OperatorsGuard, OwnRulesFilter bool
+	// OperatorsGuard says that the table of a printed fix is loaded.
+	OperatorsGuard bool
 	// Live is false in an image. Boots says that a firewall which is enabled runs after the next boot.
 	Live, Boots bool
 	// HostPorts says that iptables holds the rules of some pod's hostPort.
@@ -32,21 +34,17 @@ type Input struct {
 
 	Firewalls []node.HostFirewall
 	Guard     node.NodePortGuard
-	Packets   Packets
-	Failures  node.Failures
+	// Rules is what the kernel holds, RulesUnread why that may not be all, and Packets what the host path test showed.
+	Rules       rules.Ruleset
+	RulesUnread string
+	Packets     node.HostPath
+	Failures    node.Failures
 	// Recorded are our rules as the record has them.
 	Recorded node.OwnedList
 	// RecordLost says that the host was prepared, and that the record of it is gone.
 	RecordLost        bool
 	RecordedNodePorts node.Ports
 	Dependents        node.Dependents
-}
-
-// Packets is what the host path test found. The zero value says that it did not run.
-type Packets struct {
-	Passed bool
-	// Lost holds, by firewall, a sentence that names the rule of that firewall which took a pod's packet.
-	Lost map[string]string
 }
 
 // Plan returns the steps that leave each firewall with exactly the needed openings, and says what stays blocked.
@@ -62,12 +60,15 @@ func Plan(in Input) resource.Plan {
 	var plan resource.Plan
 	// standing has the operator's copies of our openings too.
 	var standing []node.Opening
-	var on []node.HostFirewall
+	var on []daemon
 	anyIsStuck := false
 	for _, firewall := range in.Firewalls {
 		isOn := firewall.Running || firewall.Enabled
 		// A firewall that is off for a while must find our rules when it comes back.
 		managed := in.Manage && (isOn || len(firewall.Ours) > 0) && !in.Reset && !firewall.Denied
+		if firewall.Name == node.UFW && firewall.Running && !firewall.Reloading {
+			firewall.Missing = ufw.Missing(firewall.Ours, in.Rules.Bases)
+		}
 		admitted, kept := in.wanted(firewall, managed)
 		wanted := admitted.without(firewall.Theirs)
 		steps := changes(firewall, wanted)
@@ -90,12 +91,13 @@ func Plan(in Input) resource.Plan {
 				"this node is in use, so "+firewall.Name+" keeps rules that are no longer needed: "+words.AFew(kept)+".",
 				"once nothing depends on them, run with the same options and remove_stale: true."))
 		}
-		if isOn && !in.Reset && !isStuck {
-			after := withoutOurs(firewall, steps, managed)
-			advice := in.advise(after, managed)
-			plan.Findings = slices.Concat(plan.Findings, advice, in.aboutUnknownPlugin(after, managed, advice))
-			on = append(on, after)
+		if isOn {
+			on = append(on, daemonAfter(firewall, steps, managed, isStuck))
 		}
+	}
+	if !in.Reset {
+		findings, checks := in.judge(on)
+		plan.Findings, plan.Checks = append(plan.Findings, findings...), checks
 	}
 	if anyIsStuck || slices.ContainsFunc(in.Firewalls, func(f node.HostFirewall) bool { return f.Denied }) {
 		// The guard goes with the openings, so it stays as it is. Without root our rules cannot even be seen.
@@ -103,7 +105,6 @@ func Plan(in Input) resource.Plan {
 		return plan
 	}
 	plan = in.guard(plan, standing)
-	plan.Findings = append(plan.Findings, in.aboutClients(on)...)
 	plan.Ahead = plan.Owned.With(plan.Ahead...)
 	return plan
 }
@@ -119,48 +120,11 @@ func (in Input) disruption(firewall node.HostFirewall, managed bool, wanted need
 				"correct the options, or leave remove_stale out. A node that has left must be deleted from the cluster first. To go on anyway, set force: true."), true
 		}
 	}
-	if cut := in.Cluster.newlyBlocked(firewall, withoutOurs(firewall, steps, managed)); managed && cut != "" {
+	if cut := in.newlyBlocked(daemonAfter(firewall, steps, managed, false)); managed && cut != "" {
 		return finding.New(finding.WouldDisrupt, firewall.Name, "our earlier rules overrule one of your own in "+firewall.Name+", which would now block "+cut+".",
 			"narrow your rule or zone, so that it spares the cluster. To go on anyway, set force: true."), true
 	}
 	return node.Finding{}, false
-}
-
-// withoutOurs returns the firewall as it will be after the steps, with the slot standing for our openings.
-// For ufw that also spares comparing each node with the rules of every other.
-func withoutOurs(firewall node.HostFirewall, steps []step.Step, managed bool) node.HostFirewall {
-	if len(steps) == 0 && (!managed || firewall.Name != node.UFW) {
-		return firewall
-	}
-	if len(steps) == 0 {
-		// Where ours are all in place, a rule that the operator added after them comes too late.
-		firewall.Input, firewall.Forward = withSlotAfterOurs(firewall.Input), withSlotAfterOurs(firewall.Forward)
-	}
-	firewall.Input, firewall.Forward = withoutOurRules(firewall.Input), withoutOurRules(firewall.Forward)
-	if slices.Contains(steps, step.Step(step.ReloadFirewall{Firewall: firewall.Name, Live: true})) {
-		firewall.Unloaded = nil
-	}
-	return firewall
-}
-
-func withoutOurRules(rules []node.FirewallRule) []node.FirewallRule {
-	return lists.Map(lists.Where(rules, func(r node.FirewallRule) bool { return !r.Ours }), func(r node.FirewallRule) node.FirewallRule {
-		r.Rules = withoutOurRules(r.Rules)
-		return r
-	})
-}
-
-func withSlotAfterOurs(rules []node.FirewallRule) []node.FirewallRule {
-	rules = lists.Map(rules, func(r node.FirewallRule) node.FirewallRule {
-		r.Rules = withSlotAfterOurs(r.Rules)
-		return r
-	})
-	for i, rule := range slices.Backward(rules) {
-		if rule.Ours && rule.Verdict == node.FirewallAccepts && !rule.Translated {
-			return slices.Insert(rules, i+1, node.FirewallRule{Verdict: node.FirewallSlot})
-		}
-	}
-	return rules
 }
 
 // wanted returns the openings that the firewall is to have, and those of them that only a node in use keeps.

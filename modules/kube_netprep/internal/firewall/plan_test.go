@@ -9,7 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/firewall/firewalld"
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/firewall/ufw"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
@@ -24,8 +26,8 @@ func randomCluster(random *rand.Rand) Cluster {
 		{Protocol: node.AnyProtocol, From: node.FromPods},
 		[]node.Flow{{Protocol: node.UDP, Ports: port(4789), From: node.FromNodes}, {Protocol: node.IPInIP, From: node.FromNodes}}[random.IntN(2)],
 	}
-	c.AllFlows, c.Tunnelled = c.Flows, random.IntN(2) == 0
-	c.PodLinks, c.TunnelLinks = [][]string{nil, {"cni0"}, {"cali*"}}[random.IntN(3)], []string{"flannel*"}
+	c.AllFlows, c.TunnelFlows = c.Flows, c.Flows[3+random.IntN(2):]
+	c.Plugin.Pods, c.Plugin.TunnelInterfaces = []catalog.Pods{{}, {Interface: "cni0", Bridged: true}, {Interface: "cali"}}[random.IntN(3)], []string{"flannel*"}
 	for range 1 + random.IntN(8) {
 		c.Nodes = append(c.Nodes, node.ParseNetwork(fmt.Sprintf("192.0.2.%d", random.IntN(12))))
 	}
@@ -112,17 +114,15 @@ func FuzzFirewallFiles(f *testing.F) {
 		noNumber := func(string, string) string { return "" }
 		element, _ := firewalld.Parse(text)
 		named := map[string]firewalld.Element{"public": element}
-		zones := node.HostFirewall{Name: node.Firewalld}
-		zones.Input, zones.Forward = firewalld.Config{
+		zones := firewalld.Config{
 			Major: 2, Zones: named, Policies: named, IPSets: named, Number: noNumber, Service: func(string) firewalld.Element { return element },
 		}.Rules()
 		config := ufw.Config{Files: map[string]string{ufw.File("user", false): text}, Number: noNumber}
-		chains := node.HostFirewall{Name: node.UFW, Input: config.Rules("input"), Forward: config.Rules("forward")}
-
-		// Whatever the files hold, every packet gets a verdict.
-		for _, rules := range [][]node.FirewallRule{zones.Input, zones.Forward, chains.Input, chains.Forward} {
-			all := newChain(rules, false, false).from(node.Networks{node.AnyIPv4}, packet{protocol: node.TCP, port: 10250})
-			require.True(t, all.accepted || all.denial != nil)
+		// Whatever the files hold, the judging ends, and a packet that does not pass has a cause.
+		for _, bases := range [][]rules.Base{zones, config.Rules()} {
+			asked := rules.Connection{Protocol: 6, Ports: rules.Numbers(1, 65535), Peers: [][]netip.Prefix{{node.AnyIPv4}}, In: &rules.Link{}}
+			verdict := rules.Judge(bases, asked, nil)
+			require.Equal(t, verdict.Outcome == rules.Passes, len(verdict.Denials) == 0)
 		}
 	})
 }

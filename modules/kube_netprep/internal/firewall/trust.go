@@ -13,9 +13,9 @@ import (
 // trustedLinks returns the interfaces by which the pods are known, as firewalls write them. Other machines may have an
 // address in the pod subnet too. It is nil where only the address can tell.
 func (c Cluster) trustedLinks(firewall node.HostFirewall) []string {
-	links := slices.Clone(c.PodLinks)
-	if c.Tunnelled {
-		links = append(links, c.TunnelLinks...)
+	links := c.Plugin.Pods.Links()
+	if len(c.TunnelFlows) > 0 {
+		links = append(links, c.Plugin.TunnelInterfaces...)
 	}
 	matchesStranger := slices.ContainsFunc(c.Network.Links, func(link node.Link) bool {
 		return !catalog.MadeByCluster(link.Name) && mayBeOneOf([]string{link.Name}, links)
@@ -24,7 +24,7 @@ func (c Cluster) trustedLinks(firewall node.HostFirewall) []string {
 	takenByZone := slices.ContainsFunc(firewall.Zones, func(zone node.Zone) bool {
 		return !zone.Accepts && (overlaps(zone.Sources, c.Pods) || len(zone.Interfaces) > 0 && mayBeOneOf(links, zone.Interfaces))
 	})
-	if len(c.PodLinks) == 0 || matchesStranger || takenByZone || firewall.DeniesInEveryZone {
+	if len(c.Plugin.Pods.Links()) == 0 || matchesStranger || takenByZone || firewall.DeniesInEveryZone {
 		return nil
 	}
 	return lists.Map(links, func(link string) string { return strings.Replace(link, "*", "+", 1) })
@@ -71,7 +71,7 @@ func (c Cluster) deniesByDefault(firewall node.HostFirewall) bool {
 // strangersAmongPods returns a pod subnet that other machines have addresses in, and says whose network that is.
 func (in Input) strangersAmongPods() (pods netip.Prefix, network string) {
 	c := in.Cluster
-	if c.PodsOnHostNetwork {
+	if c.Plugin.Pods.OnHostNetwork {
 		return pods, ""
 	}
 	for _, pods := range c.Pods {
@@ -81,7 +81,7 @@ func (in Input) strangersAmongPods() (pods netip.Prefix, network string) {
 		for _, link := range c.Network.Links {
 			for _, address := range link.Addresses {
 				// An interface of a plugin that is not known may have any name.
-				mayBePlugins := catalog.MadeByCluster(link.Name) || in.InUse && len(c.PodLinks) == 0
+				mayBePlugins := catalog.MadeByCluster(link.Name) || in.InUse && len(c.Plugin.Pods.Links()) == 0
 				if isOwn := slices.Contains(c.Addresses, address.Addr()); isOwn && pods.Overlaps(address) {
 					return pods, "the nodes' own " + address.Masked().String()
 				} else if !mayBePlugins && pods.Overlaps(address) {
@@ -95,4 +95,18 @@ func (in Input) strangersAmongPods() (pods netip.Prefix, network string) {
 		}
 	}
 	return pods, ""
+}
+
+// mayBeOneOf takes a rule that names one of the plugin's interfaces to mean the one that is in use.
+func mayBeOneOf(names, patterns []string) bool {
+	for _, name := range names {
+		name, nameIsOpen := strings.CutSuffix(name, "*")
+		for _, pattern := range patterns {
+			stem := strings.TrimRight(pattern, "+*")
+			if stem == name || stem != pattern && strings.HasPrefix(name, stem) || nameIsOpen && strings.HasPrefix(stem, name) {
+				return true
+			}
+		}
+	}
+	return len(names) == 0 || len(patterns) == 0
 }

@@ -8,6 +8,7 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
 	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/words"
@@ -142,7 +143,7 @@ func (d *diagnosis) hasEnded(f failure) bool {
 }
 
 // isOfProxy reports whether kube-proxy refused the packet, as it does for a Service without endpoints.
-func (d *diagnosis) isOfProxy(rule node.FilterRule) bool {
+func (d *diagnosis) isOfProxy(rule rules.Place) bool {
 	return rule.IsOneOf([]string{catalog.KubeProxy, "KUBE-SERVICES", "KUBE-EXTERNAL-SERVICES"})
 }
 

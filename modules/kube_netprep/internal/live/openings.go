@@ -5,13 +5,13 @@ import (
 	"slices"
 	"strconv"
 
-	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
 // opening is the fix for a rule that took a packet. It accepts just before that rule, so that the rules of a
 // NetworkPolicy, which come earlier, still count.
-func opening(rule node.FilterRule, packet Sighting, pods netip.Prefix) (advice string, commands []string) {
+func opening(rule rules.Place, packet Sighting, pods netip.Prefix) (advice string, commands []string) {
 	if rule.IsOneOf([]string{"firewalld", "ufw-*", "ufw6-*"}) {
 		return "Prepare the nodes with manage_firewall: true, which opens what the cluster needs. To see the rule: " + rule.ListCommand(), nil
 	}
@@ -25,9 +25,9 @@ func opening(rule node.FilterRule, packet Sighting, pods netip.Prefix) (advice s
 	case !pods.Contains(from) && !pods.Contains(to):
 		protocol, port := map[uint8]string{TCP: "tcp", UDP: "udp"}[packet.Protocol], strconv.Itoa(int(packet.To.Port()))
 		matches = []match{{[]string{"-s", from.String(), "-p", protocol, "--dport", port}, []string{family, "saddr", from.String(), protocol, "dport", port}}}
-	case hook == node.Output:
+	case hook == rules.Output:
 		matches = []match{toPods}
-	case hook == node.Input:
+	case hook == rules.Input:
 		matches = []match{fromPods}
 	default:
 		// Strangers must not be able to route to pods, so only answers and connections to a NodePort are let in.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
@@ -92,8 +93,8 @@ type Sighting struct {
 	To       netip.AddrPort `json:"to"`
 	Link     string         `json:"link,omitempty"`
 	// Leaving says that the node sent it out of Link.
-	Leaving bool             `json:"leaving,omitempty"`
-	Rule    *node.FilterRule `json:"rule,omitempty"`
+	Leaving bool         `json:"leaving,omitempty"`
+	Rule    *rules.Place `json:"rule,omitempty"`
 }
 
 // Request is the one connection that the operator asked about.

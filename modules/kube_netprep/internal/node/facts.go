@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 )
 
@@ -43,10 +44,16 @@ type Facts struct {
 	Inventory   Inventory
 
 	// These depend on the needs. Listeners hold ports that the cluster will serve on.
-	Listeners   []Listener
-	Dependents  Dependents
-	NativeRules []NativeRule
-	HostPath    HostPath
+	Listeners  []Listener
+	Dependents Dependents
+	// Rules is all that the kernel's packet filters hold.
+	Rules rules.Ruleset
+
+	// Inert says that this run may send no packet, as in check mode.
+	Inert bool
+	// KernelTest and HostPath are what packets showed.
+	KernelTest KernelOutcome
+	HostPath   HostPath
 
 	// Sysctls holds, by canonical name, those of the keys asked about that exist now.
 	Sysctls map[string]LiveSysctl
@@ -143,7 +150,8 @@ func (n Network) LinkWith(address netip.Addr) string {
 type Link struct {
 	Name string
 	// Type is netlink's word, such as "device", "veth", "bridge" or "dummy".
-	Type string
+	Type  string
+	Index int
 	// Master is the bridge that it is a port of, or empty.
 	Master    string
 	Addresses []netip.Prefix

@@ -1,6 +1,10 @@
 package node
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
+)
 
 // The firewalls that can be read and managed.
 const (
@@ -13,12 +17,14 @@ type HostFirewall struct {
 	Name string
 	// Running says that it filters packets now, and Enabled that it is set to start at boot.
 	Running, Enabled bool
+	// Reloading says that a ufw command was at work while its rules were read.
+	Reloading bool
 	// Unreadable says why its configuration could not be read whole. Rules then prove nothing.
 	Unreadable string
 	// Denied says that the reason is only that this user is not root.
 	Denied bool
-	// Input and Forward are its saved configuration, in the order in which a new connection meets it.
-	Input, Forward []FirewallRule
+	// Rules is its saved configuration.
+	Rules []rules.Base
 
 	// Ours are the openings that carry our name, and Theirs those of the operator that look the same.
 	Ours, Theirs []Opening
@@ -29,8 +35,6 @@ type HostFirewall struct {
 	// Unwritable says why root could not change its files.
 	Unwritable string
 
-	// FiltersOutput says that it denies outgoing traffic by default.
-	FiltersOutput bool
 	// ReloadFlushes is why each reload empties the tables of iptables, or nil.
 	ReloadFlushes *Cause
 
@@ -70,45 +74,6 @@ type Zone struct {
 // BanZones are those with which firewalld's users shut addresses and interfaces out.
 var BanZones = []string{"block", "drop"}
 
-// FirewallVerdict is what a rule does to a new connection.
-type FirewallVerdict int
-
-// A rule without a verdict only holds other rules.
-const (
-	FirewallAccepts FirewallVerdict = iota + 1
-	FirewallDenies
-	// FirewallSlot does nothing. It marks the place at which the openings of manage_firewall take effect.
-	FirewallSlot
-)
-
-// FirewallRule matches the packets that meet all of its conditions. A condition that is left zero holds for all.
-type FirewallRule struct {
-	Sources, Destinations Networks
-	// In and Out are interface names. One that ends in + stands for all that begin so.
-	In, Out  []string
-	Protocol Protocol
-	Ports    Ports
-	// Translated matches only connections whose destination was changed, as a NodePort's is.
-	Translated bool
-	// Unsure says that there is a further condition, which cannot be judged from the files.
-	Unsure bool
-
-	Verdict FirewallVerdict
-	// Rules are tried in order when this one matches. If none gives a verdict, the next rule follows.
-	Rules []FirewallRule
-
-	// Ours marks an opening of manage_firewall.
-	Ours bool
-	// SlotZone is set on what holds the slot in one of BanZones. The slot does not count while that zone is kept shut.
-	SlotZone string
-	// Origin names the rule for a person.
-	Origin string
-	// Default marks what happens when no rule says otherwise, and ChainPolicy the kind of default that a later iptables rule beats.
-	Default, ChainPolicy bool
-	// Undo is the command that lifts a denial which no opening can get ahead of.
-	Undo string
-}
-
 // GuardFile holds the ruleset of the NodePortGuard.
 const GuardFile = "/etc/kube_netprep-nodeports.nft"
 
@@ -121,15 +86,4 @@ type NodePortGuard struct {
 	Ruleset string
 	// Present says that some part of it is on the host, and Whole that every part is.
 	Present, Whole bool
-}
-
-// ProtocolNumbered is the Protocol of an IP protocol's number.
-func ProtocolNumbered(number string) Protocol {
-	switch number {
-	case "6":
-		return TCP
-	case "17":
-		return UDP
-	}
-	return Protocol(number)
 }

@@ -31,6 +31,7 @@ const (
 	UDP         Protocol = "udp"
 	IPInIP      Protocol = "4"
 	ESP         Protocol = "50"
+	ICMPv6      Protocol = "58"
 	AnyProtocol Protocol = "any"
 )
 

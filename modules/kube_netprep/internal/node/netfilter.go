@@ -3,6 +3,8 @@ package node
 import (
 	"fmt"
 	"net/netip"
+
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 )
 
 // Netfilter is what the packet filter and IPVS of this network namespace hold, whoever owns it.
@@ -16,9 +18,9 @@ type Netfilter struct {
 	// LegacyRules and NFTRules say which iptables back ends hold at least one rule.
 	LegacyRules, NFTRules bool
 	// BaseChains are the chains of nf_tables that IP packets enter by a hook. Those of dormant tables see none.
-	BaseChains []FilterChain
-	// ForwardDrop lists the forward chains, in any table, whose policy is drop.
-	ForwardDrop []Object
+	BaseChains []rules.ChainName
+	// NewerSets are the nft sets that crash an older nft. They are listed only for nftables mode.
+	NewerSets []Object
 }
 
 // Object is something in the kernel's network stack that can be removed. It is comparable.

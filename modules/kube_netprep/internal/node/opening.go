@@ -26,6 +26,8 @@ const (
 	TranslatedToPods
 	// NothingElseToPods drops the rest, which the plugin's own rule would accept after ufw's.
 	NothingElseToPods
+	// FromHost lets the host send to Source. Only a printed fix has it.
+	FromHost
 )
 
 // Opening is one rule that admits a flow, or a part of one. It is comparable.

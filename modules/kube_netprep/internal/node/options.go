@@ -33,6 +33,8 @@ type Options struct {
 	State       string      `mapstructure:"state"`
 	Live        bool        `mapstructure:"live"`
 	KubeVersion KubeVersion `mapstructure:"kube_version"`
+	// KubePatch is the third number of kube_version, or -1 without one.
+	KubePatch int `mapstructure:"-"`
 	// VersionSuffix is what follows the plus sign in kube_version.
 	VersionSuffix string `mapstructure:"-"`
 	Installer     string `mapstructure:"kube_installer"`

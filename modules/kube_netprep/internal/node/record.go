@@ -1,9 +1,17 @@
 package node
 
-import "slices"
+import (
+	"fmt"
+	"hash/fnv"
+	"io"
+	"slices"
+	"strings"
+
+	"kube_netprep/modules/kube_netprep/internal/lists"
+)
 
 // RecordVersion is the format of the state file that this release writes.
-const RecordVersion = 2
+const RecordVersion = 3
 
 // Record is the content of StateFile; schemas/state.json defines it.
 type Record struct {
@@ -23,18 +31,25 @@ type Record struct {
 
 	Owned OwnedList `json:"owned,omitempty"`
 
-	KernelTest   TestOutcome `json:"kernel_test,omitzero"`
-	HostPathTest TestOutcome `json:"host_path_test,omitzero"`
+	KernelTest   KernelTestRecord `json:"kernel_test,omitzero"`
+	HostPathTest HostPathRecord   `json:"host_path_test,omitzero"`
 }
 
-// TestOutcome is how a probe last ended.
-type TestOutcome struct {
+// KernelTestRecord is how the packet test last ended.
+type KernelTestRecord struct {
 	// Digest stands for what was tested.
 	Digest string `json:"digest"`
 	// FailedStep is empty for a pass.
 	FailedStep string `json:"failed_step,omitempty"`
-	// Findings are what check mode repeats of a failure, since it cannot test.
-	Findings []Finding `json:"findings,omitempty"`
+}
+
+// HostPathRecord is how the host path test last ended.
+type HostPathRecord struct {
+	// Needs stands for what was tested, and Host for the rules and routes that it met. Format 2 did not say either.
+	Needs        string `json:"needs,omitempty"`
+	Host         string `json:"host,omitempty"`
+	Losses       []Loss `json:"losses,omitempty"`
+	PodLinkTaken bool   `json:"pod_link_taken,omitempty"`
 }
 
 // KubeVIP is an IPVS service of kube-vip. Without an Address, the Port alone identifies it.
@@ -100,4 +115,12 @@ func (l OwnedList) With(entries ...Owned) OwnedList {
 	}
 	slices.SortStableFunc(l, func(a, b Owned) int { return slices.Index(ownedKinds, a.Kind) - slices.Index(ownedKinds, b.Kind) })
 	return l
+}
+
+// Digest stands for plain values, which must hold no pointer.
+func Digest(values ...any) string {
+	sum := fnv.New128a()
+	texts := lists.Map(values, func(value any) string { return fmt.Sprintf("%+v", value) })
+	_, _ = io.WriteString(sum, strings.Join(texts, " "))
+	return fmt.Sprintf("%x", sum.Sum(nil))
 }

@@ -2,10 +2,13 @@ package plan_test
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
+	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	pt "kube_netprep/modules/kube_netprep/internal/plan/plantest"
 )
@@ -65,36 +68,51 @@ func TestFindingsAboutRoutesAndPorts(t *testing.T) {
 	})
 }
 
-func TestALossBetweenPodsDoesNotBlockAPluginThatSwitchesThem(t *testing.T) {
-	chain := node.FilterChain{Family: "inet", Table: "my wall", Name: "through", Program: "nft", Hook: node.Forward}
-	lost := func(f *node.Facts) {
-		f.HostPath = node.HostPath{Tested: true, Losses: []node.Loss{
-			{Leg: node.PodToPod, From: netip.MustParseAddr("10.244.0.2"), Rule: &node.FilterRule{Chain: chain, Base: chain, Verdict: "drop"}},
-		}}
+// closedAt gives the host one chain, which drops what comes from the pods.
+func closedAt(hook rules.Hook, program, table string) pt.Trait {
+	return func(f *node.Facts) {
+		name := rules.ChainName{Family: "ip", Table: table, Name: strings.ToUpper(string(hook)), Program: program, Hook: hook}
+		drop := &rules.Rule{When: []rules.Condition{rules.Networks(rules.Source, netip.MustParsePrefix("10.244.0.0/16"))}, Action: rules.Drop, Label: &rules.Label{Handle: 4, Position: 1}}
+		f.Rules.Bases = []rules.Base{{ChainName: name, Rules: &rules.Chain{Name: name.Name, Rules: []*rules.Rule{drop}}}}
 	}
+}
+
+func TestAForwardChainDoesNotBlockAPluginThatSwitchesItsPods(t *testing.T) {
 	for plugin, blocks := range map[string]bool{"calico": true, "cilium": false, "kube-ovn": false} {
-		findings := decide(t, withSubnets(args{"kube_network_plugin": plugin}), lost).Findings
+		findings := decide(t, withSubnets(args{"kube_network_plugin": plugin}), closedAt(rules.Forward, "nft", "my wall")).Findings
 		if assert.Len(t, findings, 1, plugin) {
 			assert.Equal(t, blocks, findings[0].Blocks, plugin)
-			assert.Contains(t, findings[0].Fix, "nft insert rule inet 'my wall' through")
+			assert.Contains(t, findings[0].Fix, "nft insert rule ip 'my wall' FORWARD position 4 ")
 		}
 	}
 }
 
-func TestALossOnTheWayToTheNodeDoesNotBlockAPluginThatAcceptsItsPods(t *testing.T) {
+func TestAnInputChainDoesNotBlockAPluginThatAcceptsItsPods(t *testing.T) {
 	for _, c := range []struct {
 		plugin, program string
 		blocks          bool
-	}{{"flannel", "iptables", true}, {"kube-router", "iptables", false}, {"kube-ovn", "iptables", false}, {"kube-router", "nft", true}} {
-		chain := node.FilterChain{Family: "ip", Table: "filter", Name: "INPUT", Program: c.program, Hook: node.Input}
-		findings := decide(t, withSubnets(args{"kube_network_plugin": c.plugin}), func(f *node.Facts) {
-			f.HostPath = node.HostPath{Tested: true, Losses: []node.Loss{{
-				Leg: node.PodToNode, From: netip.MustParseAddr("10.244.0.2"), To: netip.MustParseAddrPort("192.0.2.10:10250"),
-				Rule: &node.FilterRule{Chain: chain, Base: chain, Verdict: "drop"},
-			}}}
-		}).Findings
+	}{{"flannel", "iptables", true}, {"kube-router", "iptables", false}, {"kube-ovn", "iptables", false}, {"calico", "iptables", false}, {"kube-router", "nft", true}} {
+		findings := decide(t, withSubnets(args{"kube_network_plugin": c.plugin}), closedAt(rules.Input, c.program, "filter")).Findings
 		if assert.Len(t, findings, 1, c) {
 			assert.Equal(t, c.blocks, findings[0].Blocks, c)
 		}
+	}
+}
+
+func TestWhichReleasesOfKubeProxyCrashOnANewerSet(t *testing.T) {
+	withSet := func(f *node.Facts) {
+		f.Netfilter.NewerSets = []node.Object{{Family: "inet", Table: "filter", Name: "admins"}}
+	}
+	for version, want := range map[string]string{
+		"1.32.13": "blocks", "1.32": "blocks", "v1.34.6": "blocks", "1.35.3": "blocks", "1.34": "warns",
+		"1.33.11": "", "1.34.7": "", "1.35.4": "", "1.36": "", "1.37.0": "",
+	} {
+		got := ""
+		for _, f := range decide(t, withSubnets(args{"kube_proxy_mode": "nftables", "kube_version": version}), withSet).Findings {
+			if f.Code == finding.NFTIncompatible {
+				got = map[bool]string{true: "blocks", false: "warns"}[f.Blocks]
+			}
+		}
+		assert.Equal(t, want, got, version)
 	}
 }

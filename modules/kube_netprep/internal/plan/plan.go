@@ -104,6 +104,7 @@ func planAll(opts node.Options, facts *node.Facts) *Plan {
 	}
 	p.Checks = slices.Concat(all.Checks, advice.Checks(needs, facts))
 	p.Findings, p.Lasting = finding.Judge(findings, opts.IgnoreFindings), finding.Judge(all.Lasting, opts.IgnoreFindings)
+	p.reportTests()
 	return p
 }
 
@@ -138,17 +139,4 @@ func (p *Plan) Actions() []node.Action {
 		recorded = recorded || s.Resource() == step.Record
 	}
 	return actions
-}
-
-// KernelTest describes the packet test that proves these needs.
-func (p *Plan) KernelTest() node.Probe {
-	test := node.Probe{Datapath: p.Mode, IPv4: p.Options.IPv4, IPv6: p.Options.IPv6, Legacy: p.Supply.LegacyIPTables(), Scheduler: p.Options.Scheduler}
-	test.HostIPv6 = p.Facts.Network.IPv6Off == nil
-	for _, module := range p.Modules {
-		if module.Usable {
-			test.Modules = append(test.Modules, module.Name)
-		}
-	}
-	slices.Sort(test.Modules)
-	return test
 }

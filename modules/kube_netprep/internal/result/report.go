@@ -24,10 +24,8 @@ import (
 type Run struct {
 	*engine.Run
 	Check bool
-	// Findings are those that came after the last plan, such as the probes'. No waiver has been applied to them.
+	// Findings are those that came after the last plan. No waiver has been applied to them.
 	Findings []node.Finding
-	// Verified says that this run passed the packet test.
-	Verified bool
 }
 
 // Of returns the result of a run, without its invocation and trace.
@@ -36,7 +34,7 @@ func Of(run Run, withDiff bool) Result {
 	outcome := describe(p)
 	outcome.Findings = slices.Concat(p.Findings, finding.Judge(run.Findings, p.Options.IgnoreFindings), run.Lasting)
 	outcome.Checks, outcome.Untested = p.Checks, Untested(p.Checks)
-	outcome.Verified = run.Verified
+	outcome.Verified = p.Facts.KernelTest.Passed
 	outcome.Ready = !finding.Block(outcome.Findings) && !p.Options.Resets() && len(p.Steps) == 0
 	outcome.RebootRequired = slices.ContainsFunc(outcome.Findings, func(f node.Finding) bool { return f.Blocks && f.EndsWithReboot })
 	switch {

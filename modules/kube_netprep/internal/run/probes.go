@@ -2,77 +2,88 @@ package run
 
 import (
 	"errors"
-	"fmt"
-	"hash/fnv"
-	"reflect"
+	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/advice"
-	"kube_netprep/modules/kube_netprep/internal/finding"
+	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
+	"kube_netprep/modules/kube_netprep/internal/host/netfilter/ruleset"
+	"kube_netprep/modules/kube_netprep/internal/host/process"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
+	"kube_netprep/modules/kube_netprep/internal/host/ufw"
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/plan"
+	"kube_netprep/modules/kube_netprep/internal/podpath"
+	"kube_netprep/modules/kube_netprep/internal/probe/hostpath"
 	"kube_netprep/modules/kube_netprep/internal/probe/kernel"
-	"kube_netprep/modules/kube_netprep/internal/resource/modules"
+	"kube_netprep/modules/kube_netprep/internal/profile"
 	"kube_netprep/modules/kube_netprep/internal/result"
 	"kube_netprep/modules/kube_netprep/internal/timeline"
 )
 
-// probe proves a host that is prepared, with the tests that are due.
+// observeObstacles looks for what stands in the way of these very needs. It sends no packet.
+func observeObstacles(needs *profile.Profile, facts *node.Facts) {
+	together(
+		func() {
+			facts.Listeners = process.Holders(hostfs.Host, advice.ServedPorts(needs, node.TCP), advice.ServedPorts(needs, node.UDP), facts.Kubernetes.Processes)
+		},
+		func() { facts.Rules = ruleset.Snapshot(facts.Netfilter) },
+	)
+	for i := range facts.Neighbours.Firewalls {
+		if firewall := &facts.Neighbours.Firewalls[i]; firewall.Name == node.UFW {
+			// A reload may have begun since its files were read.
+			firewall.Reloading = firewall.Reloading || ufw.IsAtWork(hostfs.Host)
+		}
+	}
+	if needs.Mode == node.NFTables && len(facts.Netfilter.Objects) > 0 {
+		facts.Netfilter.NewerSets = ruleset.NewerSets()
+	}
+	facts.HostPath = podpath.Recall(needs, facts)
+}
+
+// probe sends the packets that are due. What they show becomes facts, from which the last plan is made.
 func (h *host) probe(done result.Run) result.Run {
-	p := done.Last
-	if h.Options.Resets() || h.Options.Verify == "never" || p.Facts.Image || p.EtcdOnly || finding.LeaveUnprepared(p.Findings) {
+	p, due := done.Last, done.Last.Due(len(done.Done) > 0)
+	facts := *p.Facts
+	facts.Record = h.withSurroundings(p, len(done.Done) > 0)
+	if due == (plan.Due{}) && slices.Equal(facts.Record.Addresses, p.Facts.Record.Addresses) && slices.Equal(facts.Record.SearchAnswers, p.Facts.Record.SearchAnswers) {
 		return done
 	}
-	record := p.Facts.Record
-	var findings []node.Finding
-	record.KernelTest, findings, done.Verified = h.testKernel(done)
-	done.Findings = append(done.Findings, findings...)
-	if len(findings) == 0 {
-		record.HostPathTest = h.testHostPath(&done)
+	record := facts.Record
+	if due.Kernel {
+		h.Log.Time(timeline.Test, "the kernel, in a throwaway namespace", func() { facts.KernelTest = testKernel(p.KernelTest()) })
 	}
-
+	if due.HostPath && facts.KernelTest.Cause == "" {
+		h.Log.Time(timeline.Test, "the host path, with two throwaway pods", func() { facts.HostPath = testHostPath(podpath.TestFor(p.Profile, &facts)) })
+		if record.HostPathTest = (node.HostPathRecord{}); facts.HostPath.Tested {
+			record.HostPathTest = podpath.Record(p.Profile, &facts)
+		}
+	}
+	done.Last = plan.Make(h.Options, &facts)
+	if facts.KernelTest.Passed || facts.KernelTest.FailedStep != "" {
+		record.KernelTest = done.Last.KernelRecord()
+	}
 	// A pass that cannot be recorded only means that the next run tests again. A failure must not leave the old pass standing.
-	if !reflect.DeepEqual(record, p.Facts.Record) && state.Write(record) != nil && (len(findings) > 0 || record.HostPathTest.FailedStep != "") {
+	failed := facts.KernelTest.Cause != "" || facts.HostPath.Skipped != "" || len(facts.HostPath.Losses) > 0
+	if !state.SameContent(record, p.Facts.Record) && state.Write(record) != nil && failed {
 		state.Distrust()
 	}
 	return done
 }
 
-// isDue reports whether a real run must test, given the outcome on record and the digest of what it would test.
-func (h *host) isDue(done result.Run, last node.TestOutcome, digest string) bool {
-	passed := last.Digest == digest && last.FailedStep == "" && len(last.Findings) == 0
-	// Where the state file cannot be written, a later failure could not have replaced the pass.
-	trusted := done.Last.Facts.Files[node.StateFile].Unwritable == ""
-	return h.Options.Verify == "always" || len(done.Done) > 0 || !passed || !trusted
+func testKernel(test node.Probe) node.KernelOutcome {
+	err := kernel.Run(test)
+	if refused, atStep := errors.AsType[*kernel.StepError](err); atStep {
+		return node.KernelOutcome{FailedStep: refused.Step, Module: refused.Module, Cause: refused.Err.Error()}
+	} else if err != nil {
+		return node.KernelOutcome{Cause: err.Error()}
+	}
+	return node.KernelOutcome{Passed: true}
 }
 
-// testKernel is the packet test. It returns the outcome to keep on record.
-func (h *host) testKernel(done result.Run) (outcome node.TestOutcome, findings []node.Finding, passed bool) {
-	p := done.Last
-	test, last := p.KernelTest(), p.Facts.Record.KernelTest
-	outcome = node.TestOutcome{Digest: digestOf(test, p.Facts.Kernels.Current.Release)}
-	if h.Check && last.Digest == outcome.Digest && last.FailedStep != "" {
-		return last, []node.Finding{advice.KernelTestFailedEarlier(last.FailedStep)}, false
+func testHostPath(test podpath.Test) node.HostPath {
+	found, err := hostpath.Run(test)
+	if err != nil {
+		return node.HostPath{Skipped: err.Error()}
 	}
-	if h.Check || !h.isDue(done, last, outcome.Digest) {
-		return last, nil, false
-	}
-
-	var err error
-	h.Log.Time(timeline.Test, "the kernel, in a throwaway namespace", func() { err = kernel.Run(test) })
-	switch refused, atStep := errors.AsType[*kernel.StepError](err); {
-	case err == nil:
-		return outcome, nil, true
-	case atStep:
-		outcome.FailedStep = refused.Step
-		module, _ := modules.Planned{Modules: p.Modules}.Find(refused.Module)
-		return outcome, []node.Finding{advice.KernelTestFailed(p.Facts, refused.Step, module, refused.Err)}, false
-	}
-	return last, []node.Finding{advice.KernelTestSkipped(err)}, false
-}
-
-// digestOf stands for plain values, which must hold no pointer.
-func digestOf(tested any, kernelRelease string) string {
-	sum := fnv.New128a()
-	_, _ = fmt.Fprintf(sum, "%+v %s", tested, kernelRelease)
-	return fmt.Sprintf("%x", sum.Sum(nil))
+	return found
 }

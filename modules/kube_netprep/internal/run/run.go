@@ -65,7 +65,6 @@ func Do(request Request) (result.Run, error) {
 	}
 	if !request.Check && !opts.Resets() {
 		recordOptions(request, course)
-		h.noteSurroundings(course)
 	}
 	done := result.Run{Run: course, Check: request.Check}
 	if course.Unsettled {
@@ -93,6 +92,7 @@ func (h *host) look(attempts node.Attempts) (planned *plan.Plan) {
 	}
 	facts.Inventory = h.Inventory
 	facts.ModeAtStart, facts.Attempts, h.packageManager = h.modeAtStart, attempts, facts.Packages.Manager
+	facts.Inert = h.Check
 	if h.Options.Resets() || h.Options.RemoveStale {
 		h.Log.Time(timeline.Observe, "what refers to kube-proxy's objects", func() { facts.Netfilter.Held = observeHeld(h.Options, facts) })
 	}

@@ -3,9 +3,7 @@ package run
 import (
 	"slices"
 
-	"kube_netprep/modules/kube_netprep/internal/engine"
 	"kube_netprep/modules/kube_netprep/internal/finding"
-	"kube_netprep/modules/kube_netprep/internal/host/state"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/plan"
@@ -13,24 +11,18 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/timeline"
 )
 
-// noteSurroundings records the node's addresses and what the resolver says, for later runs to judge by. Like the outcome
-// of a test, that is no change to the host.
-func (h *host) noteSurroundings(course *engine.Run) {
-	p := course.Last
-	facts, before := *p.Facts, p.Facts.Record
-	if p.Refused() || !facts.Files[node.StateFile].Exists || facts.Image || facts.RecordError != "" || facts.Network.Unreadable != "" {
-		return
+// withSurroundings returns the record with the node's addresses and what the resolver says, for later runs to judge by.
+// Like the outcome of a test, that is no change to the host.
+func (h *host) withSurroundings(p *plan.Plan, changed bool) node.Record {
+	facts, record := p.Facts, p.Facts.Record
+	if h.Check || h.Options.Resets() || p.Refused() || !facts.Files[node.StateFile].Exists || facts.Image || facts.RecordError != "" || facts.Network.Unreadable != "" {
+		return record
 	}
-	facts.Record.Addresses = p.AddressesToRecord(p.Facts)
-	if domains := p.SearchDomains(p.Facts); h.searchIsDue(domains, before.SearchAnswers, len(course.Done) > 0) {
-		h.Log.Time(timeline.Test, "the search domains, at the host's resolver", func() { facts.Record.SearchAnswers = search.Ask(domains) })
+	record.Addresses = p.AddressesToRecord(facts)
+	if domains := p.SearchDomains(facts); h.searchIsDue(domains, record.SearchAnswers, changed) {
+		h.Log.Time(timeline.Test, "the search domains, at the host's resolver", func() { record.SearchAnswers = search.Ask(domains) })
 	}
-	if slices.Equal(facts.Record.Addresses, before.Addresses) && slices.Equal(facts.Record.SearchAnswers, before.SearchAnswers) {
-		return
-	}
-	// What cannot be recorded is found out again by the next run.
-	_ = state.Write(facts.Record)
-	course.Last = plan.Make(h.Options, &facts)
+	return record
 }
 
 // searchIsDue asks again after a wildcard, since that can be mended on the name server with no trace on the host.

@@ -101,6 +101,15 @@ func parseKubeVersion(text string) (node.KubeVersion, error) {
 	return version, nil
 }
 
+// patchOf is -1 for a version without a third number.
+func patchOf(version string) (patch int) {
+	var major, minor int
+	if _, err := fmt.Sscanf(strings.TrimLeft(version, "vV"), "%d.%d.%d", &major, &minor, &patch); err != nil {
+		return -1
+	}
+	return patch
+}
+
 // parsePortRange reads the forms of kube-apiserver's --service-node-port-range: first-last, first+count and one port.
 func parsePortRange(text string) (node.Ports, error) {
 	spelled := text

@@ -50,6 +50,7 @@ func Parse(args map[string]any) (opts node.Options, moduleArgs map[string]any, p
 		panic(fmt.Errorf("options.json and node.Options disagree: %w", err))
 	}
 	_, opts.VersionSuffix, _ = strings.Cut(strings.ToLower(fmt.Sprint(moduleArgs["kube_version"])), "+")
+	opts.KubePatch = patchOf(fmt.Sprint(moduleArgs["kube_version"]))
 	problems = append(problems, reconcile(&opts, problems)...)
 	return opts, moduleArgs, problems
 }

@@ -45,7 +45,7 @@ func TestDefaults(t *testing.T) {
 	opts, moduleArgs, problems := Parse(nil)
 	require.Empty(t, problems)
 	assert.Equal(t, node.Options{
-		State: "present", Live: true, KubeVersion: 34, ProxyMode: node.Auto, Scheduler: "rr",
+		State: "present", Live: true, KubeVersion: 34, KubePatch: -1, ProxyMode: node.Auto, Scheduler: "rr",
 		NodePorts: node.Ports{{First: 30000, Last: 32767}}, APIServerPort: 6443, IPv4: true, KubeVIPMethod: "local",
 		ManagePackages: true, PackageTimeout: 300, Verify: "on_change", Installer: "kubeadm", Given: map[string]bool{}, PluginOptions: opts.PluginOptions,
 	}, opts)

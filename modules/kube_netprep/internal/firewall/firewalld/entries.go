@@ -6,98 +6,78 @@ import (
 	"strings"
 
 	"go4.org/netipx"
+	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
 // entries returns the rules of a zone or a policy. Within one priority, those that deny come first.
-func (c Config) entries(parent Element, name string) []node.FirewallRule {
+func (c Config) entries(parent Element, name string) []*rules.Rule {
 	type ranked struct {
 		priority int
-		rule     node.FirewallRule
+		rule     *rules.Rule
 	}
-	all := []ranked{{0, node.FirewallRule{Rules: c.traffic(parent, node.FirewallRule{Verdict: node.FirewallAccepts}, map[string]bool{})}}}
-	for _, rich := range parent.all("rule") {
-		rule, matters := c.richRule(rich, "a rich rule of "+name)
-		switch entry := (ranked{number(rich.get("priority")), rule}); {
-		case !matters:
+	var denying []ranked
+	admitting := []ranked{{0, rules.If(nil, c.traffic(parent, rules.Accept, &rules.Label{Origin: name}, map[string]bool{})...)}}
+	label := &rules.Label{Origin: "a rich rule of " + name}
+	for _, rich := range parent.Children {
+		switch {
+		case rich.XMLName.Local != "rule":
 		case rich.has("accept"):
-			all = append(all, entry)
-		default:
-			all = slices.Insert(all, 0, entry)
+			admitting = append(admitting, ranked{number(rich.get("priority")), c.richRule(rich, rules.Accept, label)})
+		case rich.has("drop") || rich.has("reject"):
+			denying = append(denying, ranked{number(rich.get("priority")), c.richRule(rich, rules.Drop, label)})
 		}
 	}
+	all := append(denying, admitting...)
 	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Compare(a.priority, b.priority) })
-	rules := make([]node.FirewallRule, len(all))
-	for i, entry := range all {
-		rules[i] = entry.rule
-	}
-	return rules
+	return lists.Map(all, func(entry ranked) *rules.Rule { return entry.rule })
 }
 
-// richRule is false for one that gives no verdict on a connection, or that matches no address.
-func (c Config) richRule(rich Element, origin string) (node.FirewallRule, bool) {
-	action := node.FirewallRule{Verdict: node.FirewallAccepts, Origin: origin}
-	switch {
-	case rich.has("icmp-type"):
-		return action, false
-	case rich.has("drop") || rich.has("reject"):
-		action.Verdict = node.FirewallDenies
-		action.Unsure = rich.first("drop").has("limit") || rich.first("reject").has("limit")
-	case !rich.has("accept"):
-		return action, false
+func (c Config) richRule(rich Element, action rules.Action, label *rules.Label) *rules.Rule {
+	rule := &rules.Rule{Action: action, Label: label}
+	if slices.ContainsFunc([]string{"port", "protocol", "service", "source-port", "icmp-type"}, rich.has) {
+		rule.Action, rule.Next = rules.Try, &rules.Chain{Rules: c.traffic(rich, action, label, map[string]bool{})}
 	}
-
-	family := node.Networks{node.AnyIPv4, node.AnyIPv6}
-	if name := rich.get("family"); name != "" {
-		family = node.Networks{node.Anywhere(name == "ipv6")}
-	}
-	rule := node.FirewallRule{Rules: []node.FirewallRule{action}}
-	side := func(name string) node.Networks {
+	for i, name := range []string{"source", "destination"} {
 		if !rich.has(name) {
-			return family
+			continue
 		}
 		networks, sure := c.addresses(rich.first(name))
-		rule.Unsure = rule.Unsure || !sure
-		switch {
-		case !sure:
-			return family
-		case slices.Contains([]string{"true", "yes"}, strings.ToLower(rich.first(name).get("invert"))):
-			return family.Without(networks...)
+		within := rules.OneOf([]rules.Field{rules.Source, rules.Destination}[i], lists.Map(networks, rules.NetworkSpan)...)
+		if !sure {
+			within = rules.Unknown("its " + name)
+		} else if slices.Contains([]string{"true", "yes"}, strings.ToLower(rich.first(name).get("invert"))) {
+			within = within.Not()
 		}
-		return networks
+		rule.When = append(rule.When, within)
 	}
-	rule.Sources, rule.Destinations = side("source"), side("destination")
-	if slices.ContainsFunc([]string{"port", "protocol", "service", "source-port"}, rich.has) {
-		rule.Rules = c.traffic(rich, action, map[string]bool{})
+	if family, limited := map[string]int{"ipv4": unix.NFPROTO_IPV4, "ipv6": unix.NFPROTO_IPV6}[rich.get("family")]; limited {
+		rule.When = append(rule.When, rules.Is(rules.Family, family))
 	}
-	matters := len(rule.Sources) > 0 && len(rule.Destinations) > 0
-	if !rich.has("destination") {
-		rule.Destinations = nil
-	}
-	return rule, matters
+	return rule
 }
 
 // traffic returns the action for each port, protocol and service that a zone, a service or a rich rule names.
 // Services can include each other, so seen holds those that have been read.
-func (c Config) traffic(parent Element, action node.FirewallRule, seen map[string]bool) []node.FirewallRule {
-	var rules []node.FirewallRule
+func (c Config) traffic(parent Element, action rules.Action, label *rules.Label, seen map[string]bool) (all []*rules.Rule) {
+	add := func(when ...rules.Condition) {
+		all = append(all, &rules.Rule{When: when, Action: action, Label: label})
+	}
 	for _, entry := range parent.Children {
-		rule := action
-		switch entry.XMLName.Local {
+		switch kind := entry.XMLName.Local; kind {
 		case "protocol":
-			rule.Protocol = c.protocol(entry.get("value"))
-		case "port":
-			// Old service files open a whole protocol with an empty port.
-			rule.Protocol = c.protocol(entry.get("protocol"))
-			ports, err := node.ParsePorts(entry.get("port"))
-			if err != nil {
-				ports, _ = node.ParsePorts(c.Number("/etc/services", entry.get("port")))
-				rule.Unsure = rule.Unsure || len(ports) == 0
+			add(node.ProtocolNamed(cmp.Or(entry.get("value"), "none"), c.Number).Condition())
+		case "port", "source-port":
+			field := map[string]rules.Field{"port": rules.DestinationPort, "source-port": rules.SourcePort}[kind]
+			add(node.ProtocolNamed(cmp.Or(entry.get("protocol"), "none"), c.Number).Condition(), node.PortCondition(field, entry.get("port"), c.Number))
+		case "icmp-type":
+			// Neighbour discovery is all the ICMP that is asked about.
+			if number, asked := map[string]int{"neighbour-solicitation": rules.Solicitation, "neighbour-advertisement": rules.Advertisement}[entry.get("name")]; asked {
+				add(rules.Is(rules.Protocol, unix.IPPROTO_ICMPV6), rules.Is(rules.SourcePort, number<<8))
 			}
-			rule.Ports = ports
-		case "source-port":
-			rule.Protocol, rule.Unsure = c.protocol(entry.get("protocol")), true
 		case "service", "include":
 			name := cmp.Or(entry.get("name"), entry.get("service"))
 			if seen[name] {
@@ -106,23 +86,11 @@ func (c Config) traffic(parent Element, action node.FirewallRule, seen map[strin
 			seen[name] = true
 			service := c.Service(name)
 			only := service.first("destination")
-			rule = node.FirewallRule{Rules: c.traffic(service, action, seen)}
-			if service.has("destination") {
-				rule.Destinations = node.Merge(node.ParseNetwork(only.get("ipv4")), node.ParseNetwork(only.get("ipv6")))
-			}
-		default:
-			continue
+			destinations := rules.Networks(rules.Destination, node.Merge(node.ParseNetwork(only.get("ipv4")), node.ParseNetwork(only.get("ipv6")))...)
+			all = append(all, rules.If([]rules.Condition{destinations}, c.traffic(service, action, label, seen)...))
 		}
-		rules = append(rules, rule)
 	}
-	return rules
-}
-
-func (c Config) protocol(name string) node.Protocol {
-	if name == "tcp" || name == "udp" {
-		return node.Protocol(name)
-	}
-	return node.ProtocolNumbered(cmp.Or(c.Number("/etc/protocols", name), name, "0"))
+	return all
 }
 
 // addresses reads a source or a destination. It is not sure of a MAC address, or of an ipset that holds more than addresses.

@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"kube_netprep/modules/kube_netprep/internal/lists"
 )
 
 // Element is a part of one of firewalld's XML files.
@@ -67,13 +69,11 @@ func (e Element) all(name string) []Element {
 
 // first returns the zero Element when there is no such child.
 func (e Element) first(name string) Element {
-	if found := e.all(name); len(found) > 0 {
-		return found[0]
-	}
-	return Element{}
+	found, _ := lists.Find(e.Children, func(child Element) bool { return child.XMLName.Local == name })
+	return found
 }
 
-func (e Element) has(name string) bool { return len(e.all(name)) > 0 }
+func (e Element) has(name string) bool { return e.first(name).XMLName.Local != "" }
 
 // values returns one attribute of each child with the name.
 func (e Element) values(name, attribute string) []string {

@@ -1,18 +1,26 @@
 package ufw
 
 import (
+	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
-// Commands returns what an operator runs to add the openings. One that is needed for several sources becomes a loop.
+// Commands returns what an operator runs to add the openings. One that is needed for several sources or interfaces becomes a loop.
 func Commands(firewall node.HostFirewall, openings []node.Opening) []string {
 	var commands []string
 	for rest := openings; len(rest) > 0; {
 		first := rest[0]
+		if links := linksOf(rest); len(links) > 1 && !first.First {
+			first.Link, rest = "<link>", rest[len(links):]
+			commands = append(commands, "for link in "+words.Command(links...)+"; do "+command(first, first.SourceText())+"; done")
+			continue
+		}
 		var sources []string
 		replaces := false
 		for ; len(rest) > 0 && sameButForSource(first, rest[0]); rest = rest[1:] {
@@ -38,6 +46,18 @@ func Commands(firewall node.HostFirewall, openings []node.Opening) []string {
 		commands = append(commands, "ufw reload")
 	}
 	return commands
+}
+
+// linksOf returns the interfaces of the first openings, as long as they differ in nothing else.
+func linksOf(openings []node.Opening) (links []string) {
+	for _, o := range openings {
+		link := o.Link
+		if o.Link = openings[0].Link; link == "" || o != openings[0] {
+			break
+		}
+		links = append(links, link)
+	}
+	return links
 }
 
 func sameButForSource(a, b node.Opening) bool {
@@ -72,4 +92,40 @@ func command(o node.Opening, source string) string {
 		argv = append(argv, "proto", protocolWord(o))
 	}
 	return words.Command(argv...)
+}
+
+// OutgoingCommands returns what an operator runs to let the host send.
+func OutgoingCommands(firewall node.HostFirewall, openings []node.Opening) (commands []string) {
+	reload := false
+	for _, alike := range lists.GroupBy(openings, func(o node.Opening) node.Opening { o.Source = netip.Prefix{}; return o }) {
+		o, peers := alike[0], lists.Map(alike, node.Opening.SourceText)
+		if o.Kind = node.ToHost; IsRaw(o) {
+			chain := Chain("before", "output", o.IPv6)
+			commands = append(commands, words.Command("sed", "-i", fmt.Sprintf("/^:%s /a -A %[1]s -d %s -p %s -j ACCEPT", chain, strings.Join(peers, ","), o.Protocol), Home(o)))
+			reload = firewall.Running
+			continue
+		}
+		argv := []string{"ufw", "allow", "out", "to", "<peer>"}
+		if len(peers) == 1 {
+			argv[4] = peers[0]
+		}
+		if o.First {
+			argv = slices.Insert(argv, 1, "prepend")
+		}
+		if o.Ports != (node.PortRange{}) {
+			argv = append(argv, "port", portWord(o))
+		}
+		if o.Protocol != node.AnyProtocol {
+			argv = append(argv, "proto", protocolWord(o))
+		}
+		command := words.Command(argv...)
+		if len(peers) > 1 {
+			command = "for peer in " + words.Command(peers...) + "; do " + command + "; done"
+		}
+		commands = append(commands, command)
+	}
+	if reload {
+		commands = append(commands, "ufw reload")
+	}
+	return commands
 }

@@ -1,7 +1,6 @@
 package ufw
 
 import (
-	"cmp"
 	"encoding/hex"
 	"fmt"
 	"maps"
@@ -171,7 +170,7 @@ func (c Config) ParseRule(line string) (o node.Opening, isOpening bool) {
 		case option == "-i":
 			o.Link = value
 		case option == "-p":
-			o.Protocol = cmp.Or(c.protocol(value), node.AnyProtocol)
+			o.Protocol = node.ProtocolNamed(value, c.Number)
 		case option == "-d" && o.Kind == node.ThroughHost:
 			o.Kind, o.Pods = node.ToPods, node.ParseNetwork(value)
 		case option == "--ctstate" && value == "DNAT" && o.Kind == node.ToPods:

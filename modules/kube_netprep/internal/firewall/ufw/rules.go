@@ -4,11 +4,15 @@ package ufw
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
-	"kube_netprep/modules/kube_netprep/internal/node"
+	"golang.org/x/sys/unix"
+
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
+	"kube_netprep/modules/kube_netprep/internal/lists"
+	"kube_netprep/modules/kube_netprep/internal/words"
 )
 
 // DefaultsFile holds ufw's default policies.
@@ -20,6 +24,8 @@ type Config struct {
 	Defaults map[string]string
 	// Files holds the content of each of RuleFiles by its path.
 	Files map[string]string
+	// Moved holds the real path of a file that a distribution keeps elsewhere.
+	Moved map[string]string
 	// Number finds a port or a protocol by its name in /etc/services or /etc/protocols.
 	Number func(database, name string) string
 }
@@ -48,158 +54,141 @@ func Chain(stage, hook string, ipv6 bool) string {
 // FiltersIPv6 is false when ufw loads no IPv6 rules. It then drops all IPv6 traffic.
 func (c Config) FiltersIPv6() bool { return strings.EqualFold(c.Defaults["IPV6"], "yes") }
 
-// Rules returns what a new connection meets, in order. The hook is "input" or "forward".
-func (c Config) Rules(hook string) []node.FirewallRule {
-	var stacks []node.FirewallRule
-	for _, ipv6 := range []bool{false, true} {
-		rules := slices.Concat(c.stage("before", hook, ipv6), c.stage("user", hook, ipv6),
-			[]node.FirewallRule{{Verdict: node.FirewallSlot}}, c.stage("after", hook, ipv6), []node.FirewallRule{c.policy(hook)})
+// Rules returns the chains that ufw's files make in iptables' filter table, for both IP stacks.
+func (c Config) Rules() []rules.Base { return slices.Concat(c.stack(false), c.stack(true)) }
+
+// hooks are those that ufw has chains for.
+var hooks = []rules.Hook{rules.Input, rules.Forward, rules.Output}
+
+// table is the chains of one IP stack, by name.
+type table struct {
+	Config
+	ipv6   bool
+	chains map[string]*rules.Chain
+}
+
+func (t table) chain(name string) *rules.Chain {
+	if t.chains[name] == nil {
+		t.chains[name] = &rules.Chain{Name: name}
+	}
+	return t.chains[name]
+}
+
+func (t table) add(chain string, added ...*rules.Rule) {
+	t.chain(chain).Rules = append(t.chain(chain).Rules, added...)
+}
+
+func (c Config) stack(ipv6 bool) (bases []rules.Base) {
+	t, home := table{c, ipv6, map[string]*rules.Chain{}}, rules.ChainName{Family: "ip", Table: "filter", Program: "iptables"}
+	if ipv6 {
+		home.Family, home.Program = "ip6", "ip6tables"
+	}
+	for _, stage := range []string{"before", "after", "user"} {
+		t.read(File(stage, ipv6))
+	}
+	for _, hook := range hooks {
+		base := rules.Base{ChainName: home.Beside(strings.ToUpper(string(hook)))}
+		base.Hook, base.DropPolicy, base.Rules = hook, t.frame(hook), t.chain(base.Name)
 		if ipv6 && !c.FiltersIPv6() {
-			rules = []node.FirewallRule{{
-				Verdict: node.FirewallDenies, Origin: "IPV6=no in " + DefaultsFile,
-				Undo: "sed -i -e '/^IPV6=/d' -e '$a IPV6=yes' " + DefaultsFile + " && ufw reload",
-			}}
+			base.Rules.Rules = []*rules.Rule{{Action: rules.Drop, Label: &rules.Label{
+				Origin: "IPV6=no in " + DefaultsFile, Undo: words.Script("sed -i -e '/^IPV6=/d' -e '$a IPV6=yes' "+DefaultsFile, "ufw reload"),
+			}}}
 		}
-		stacks = append(stacks, node.FirewallRule{Sources: node.Networks{node.Anywhere(ipv6)}, Rules: rules})
+		bases = append(bases, base)
 	}
-	return stacks
+	return bases
 }
 
-func (c Config) policy(hook string) node.FirewallRule {
-	policy := strings.ToUpper(c.Defaults["DEFAULT_"+strings.ToUpper(hook)+"_POLICY"])
-	if policy == "ACCEPT" {
-		return node.FirewallRule{Verdict: node.FirewallAccepts}
+// frame adds the rules that ufw makes itself around those of its files, and reports whether the chain's policy drops.
+func (t table) frame(hook rules.Hook) (drops bool) {
+	name := func(stage string) string { return Chain(stage, string(hook), t.ipv6) }
+	jump := func(stage string) *rules.Rule { return &rules.Rule{Action: rules.Jump, Next: t.chain(name(stage))} }
+	byDefault := &rules.Rule{Action: rules.Drop, Label: &rules.Label{Origin: "its default policy", Default: true}}
+	switch strings.ToUpper(t.Defaults["DEFAULT_"+strings.ToUpper(string(hook))+"_POLICY"]) {
+	case "ACCEPT":
+		byDefault.Action = rules.Accept
+		t.add(name("track"), &rules.Rule{When: []rules.Condition{rules.Is(rules.Protocol, unix.IPPROTO_TCP, unix.IPPROTO_UDP), rules.InState(rules.New)}, Action: rules.Accept})
+	case "REJECT":
+		// ufw rejects with a rule, which a plugin's later accept does not beat.
+		t.add(name("reject"), byDefault)
 	}
-	// ufw rejects with a rule, and drops with the policy of the built-in chain.
-	return node.FirewallRule{Verdict: node.FirewallDenies, Default: true, ChainPolicy: policy != "REJECT", Origin: "its default policy"}
+	t.add(name("skip-to-policy"), byDefault)
+	t.add(name("before"), jump("user"))
+	if hook != rules.Output {
+		t.add(name("user"), &rules.Rule{When: []rules.Condition{rules.While(rules.InPlace, rules.Planned)}, Action: rules.Accept})
+	}
+	builtIn := t.chain(strings.ToUpper(string(hook)))
+	builtIn.Rules = slices.Insert(builtIn.Rules, 0, jump("before"), jump("after"), jump("reject"), jump("track"))
+	return byDefault.Action != rules.Accept
 }
 
-// stage reads the iptables rules that ufw loads, since they say more exactly than its own notes what happens to a packet.
-func (c Config) stage(stage, hook string, ipv6 bool) []node.FirewallRule {
-	var rules []node.FirewallRule
-	file, chain := File(stage, ipv6), Chain(stage, hook, ipv6)
-	underOurTuple := false
-	for i, line := range strings.Split(c.Files[file], "\n") {
-		if strings.HasPrefix(line, "#") {
-			o, _ := c.parse(line)
+// read takes the iptables rules that ufw loads, since they say more exactly than its own notes what happens to a packet.
+func (t table) read(file string) {
+	inFilter, underOurTuple, number := true, false, 0
+	lastOfOurs := map[*rules.Chain]*rules.Rule{}
+	for line := range strings.Lines(t.Files[file]) {
+		if number++; strings.HasPrefix(line, "#") {
+			o, _ := t.parse(line)
 			underOurTuple = o.From != ""
 			continue
 		}
 		fields := splitQuoted(line)
-		if len(fields) < 2 || fields[1] != chain {
+		if len(fields) == 1 && strings.HasPrefix(line, "*") {
+			inFilter = fields[0] == "*filter"
+		}
+		if !inFilter || len(fields) < 2 || fields[0] != "-A" && fields[0] != "-I" {
 			continue
 		}
-		rule, matters := c.rule(fields[2:], hook)
-		rule.Origin, rule.Ours = fmt.Sprintf("the rule in %s:%d", file, i+1), underOurTuple || strings.Contains(line, Mark)
-		switch {
-		case matters && fields[0] == "-A":
-			rules = append(rules, rule)
-		case matters && fields[0] == "-I":
-			rules = slices.Insert(rules, 0, rule)
+		chain, rule := t.chain(fields[1]), t.rule(fields[2:])
+		rule.Label = &rules.Label{Origin: "the rule in " + cmp.Or(t.Moved[file], file) + ":" + strconv.Itoa(number)}
+		if underOurTuple || strings.Contains(line, Mark) {
+			if rule.When = slices.Insert(rule.When, 0, rules.While(rules.AsFound)); underOurTuple {
+				lastOfOurs[chain] = rule
+			}
 		}
+		at := len(chain.Rules)
+		if fields[0] == "-I" {
+			position, _ := strconv.Atoi(append(fields, "")[2])
+			at = min(max(position, 1)-1, at)
+		}
+		chain.Rules = slices.Insert(chain.Rules, at, rule)
 	}
-	return rules
+	// Where ours are all in place, a rule that the operator added after them comes too late.
+	for chain, last := range lastOfOurs {
+		chain.Rules = slices.Insert(chain.Rules, slices.Index(chain.Rules, last), &rules.Rule{When: []rules.Condition{rules.While(rules.InPlace)}, Action: rules.Accept})
+	}
 }
 
-// splitQuoted splits a line into words, and makes one word of each quoted text, such as a comment.
-func splitQuoted(line string) []string {
-	var fields []string
-	for i, part := range strings.Split(line, `"`) {
-		if i%2 == 1 {
-			fields = append(fields, part)
-		} else {
-			fields = append(fields, strings.Fields(part)...)
-		}
-	}
-	return fields
+// Holds reports whether a rule in one of ufw's base chains is ufw's own.
+func Holds(place rules.Place) bool {
+	return place.IsPolicy() || place.Origin != "" || strings.HasPrefix(place.Chain.Name, "ufw")
 }
 
-// rule is false for one that gives no verdict on a new connection of a cluster.
-func (c Config) rule(fields []string, hook string) (rule node.FirewallRule, matters bool) {
-	addresses := func(list string) node.Networks {
-		var networks node.Networks
-		for text := range strings.SplitSeq(list, ",") {
-			networks = append(networks, node.ParseNetwork(text))
-			rule.Unsure = rule.Unsure || !node.ParseNetwork(text).IsValid()
+// Among returns the kernel's base chains with ufw's saved chains in place of those that it has loaded. Other programs'
+// rules keep their places before and after them.
+func Among(live, saved []rules.Base) []rules.Base {
+	isJump := func(r *rules.Rule) bool { return r.Next != nil && strings.HasPrefix(r.Next.Name, "ufw") }
+	loaded, isLoaded := lists.Find(live, func(b rules.Base) bool {
+		return b.Table == "filter" && b.OfIPTables() && slices.ContainsFunc(b.Rules.Rules, isJump)
+	})
+	for _, base := range saved {
+		if isLoaded && loaded.IsLegacy() {
+			base.Program += "-legacy"
 		}
-		if len(networks) == 1 && networks[0].IsValid() {
-			return networks
-		}
-		return node.Merge(networks...)
-	}
-	for i := 0; i+1 < len(fields); i++ {
-		option, value := fields[i], fields[i+1]
-		if option == "!" {
-			// The negated condition is passed over.
-			rule.Unsure, i = true, i+2
+		i := slices.IndexFunc(live, func(b rules.Base) bool { return b.Is(base.ChainName) })
+		if i < 0 || !isLoaded {
+			live = append(live, base)
 			continue
 		}
-		if !strings.HasPrefix(option, "-") {
-			continue
+		others := live[i].Rules.Rules
+		// ufw's last jumps come after its verdicts on what it knows, so a rule between its jumps stays behind them all.
+		at := slices.IndexFunc(others, isJump)
+		if at < 0 {
+			at = len(others)
 		}
-		switch option {
-		case "-s", "--source":
-			rule.Sources = addresses(value)
-		case "-d", "--destination":
-			rule.Destinations = addresses(value)
-		case "-i", "--in-interface":
-			rule.In = []string{value}
-		case "-o", "--out-interface":
-			rule.Out = []string{value}
-		case "-p", "--protocol":
-			rule.Protocol = c.protocol(value)
-		case "--dport", "--dports", "--destination-port", "--destination-ports":
-			var err error
-			if rule.Ports, err = node.ParsePorts(strings.ReplaceAll(value, ":", "-")); err != nil {
-				rule.Ports, _ = node.ParsePorts(c.Number("/etc/services", value))
-				rule.Unsure = rule.Unsure || len(rule.Ports) == 0
-			}
-		case "--ctstate", "--state":
-			rule.Translated = !strings.Contains(value, "NEW")
-			if rule.Translated && !strings.Contains(value, "DNAT") {
-				return rule, false
-			}
-		case "--dst-type", "--rt-type":
-			if value != "LOCAL" {
-				return rule, false
-			}
-		case "-j", "--jump", "-g", "--goto":
-			matters = c.jump(&rule, value, hook)
-		case "-m", "--match", "--comment", "--reject-with", "--syn":
-		default:
-			rule.Unsure = true
-		}
+		base.DropPolicy = base.DropPolicy || live[i].DropPolicy
+		base.Rules = &rules.Chain{Name: base.Name, Rules: slices.Concat(others[:at], base.Rules.Rules, lists.Where(others[at:], func(r *rules.Rule) bool { return !isJump(r) }))}
+		live[i] = base
 	}
-	return rule, matters
-}
-
-// jump sets the verdict of a target, and is false for one that only logs or counts.
-func (c Config) jump(rule *node.FirewallRule, target, hook string) bool {
-	switch name := strings.TrimPrefix(strings.TrimPrefix(target, "ufw6-"), "ufw-"); {
-	case name == "ACCEPT" || name == "user-limit-accept":
-		rule.Verdict = node.FirewallAccepts
-	case name == "DROP" || name == "REJECT":
-		rule.Verdict = node.FirewallDenies
-	case name == "skip-to-policy-"+hook:
-		rule.Verdict = c.policy(hook).Verdict
-	case name == "LOG" || name == "NFLOG" || name == "not-local" || name == "user-limit" || strings.Contains(name, "logging"):
-		return false
-	default:
-		// A chain of the site's own could do either.
-		rule.Unsure = true
-		rule.Rules = []node.FirewallRule{{Unsure: true, Verdict: node.FirewallAccepts}, {Verdict: node.FirewallDenies}}
-	}
-	return true
-}
-
-func (c Config) protocol(name string) node.Protocol {
-	switch name = strings.ToLower(name); name {
-	case "all", "0":
-		return ""
-	case "tcp", "udp":
-		return node.Protocol(name)
-	case "esp":
-		return node.ESP
-	}
-	return node.ProtocolNumbered(cmp.Or(c.Number("/etc/protocols", name), name))
+	return live
 }

@@ -17,6 +17,17 @@ func Variables(text string) map[string]string {
 	return variables
 }
 
+// FirstValues reads firewalld.conf as firewalld does. The first value of a name wins, and quotes are part of it.
+func FirstValues(text string) map[string]string {
+	values := map[string]string{}
+	for _, line := range INI(text) {
+		if line.Value != "" && !strings.Contains(line.Value, "=") && values[line.Key] == "" {
+			values[line.Key] = line.Value
+		}
+	}
+	return values
+}
+
 // Unquote removes a shell's quotes, escapes and trailing comment. It keeps the spaces of a value whose quotes were forgotten.
 func Unquote(value string) string {
 	var plain []byte
@@ -45,19 +56,36 @@ type Assignment struct {
 	Line                int
 }
 
-// INI reads the files of systemd and NetworkManager, in order.
-func INI(text string) []Assignment {
+// INI reads the files of NetworkManager, in order.
+func INI(text string) []Assignment { return assignments(text, false) }
+
+// Unit reads the files of systemd, in which a backslash at the end continues a line.
+func Unit(text string) []Assignment { return assignments(text, true) }
+
+func isComment(line string) bool { return strings.HasPrefix(line, "#") || strings.HasPrefix(line, ";") }
+
+// endsInBackslash is false for one that is itself escaped.
+func endsInBackslash(line string) bool { return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 }
+
+func assignments(text string, continues bool) []Assignment {
 	var assignments []Assignment
 	var section string
-	for i, line := range strings.Split(text, "\n") {
-		line = strings.TrimSpace(line)
+	lines := strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n")
+	for i := 0; i < len(lines); i++ {
+		number, line := i+1, strings.TrimSpace(lines[i])
+		for continues && !isComment(line) && endsInBackslash(line) && i+1 < len(lines) {
+			// systemd passes over comments between the parts.
+			if i++; !isComment(strings.TrimSpace(lines[i])) {
+				line = strings.TrimSpace(line[:len(line)-1] + " " + lines[i])
+			}
+		}
 		key, value, isAssignment := strings.Cut(line, "=")
 		switch {
-		case strings.HasPrefix(line, "#"), strings.HasPrefix(line, ";"):
+		case isComment(line):
 		case strings.HasPrefix(line, "["):
 			section = strings.Trim(line, "[]")
 		case isAssignment:
-			assignments = append(assignments, Assignment{section, strings.TrimSpace(key), strings.TrimSpace(value), i + 1})
+			assignments = append(assignments, Assignment{section, strings.TrimSpace(key), strings.TrimSpace(value), number})
 		}
 	}
 	return assignments

@@ -15,3 +15,8 @@ func TestShellAgreesOnQuoting(t *testing.T) {
 		assert.Equal(t, string(want), Variables("X=" + value)["X"], value)
 	}
 }
+
+func TestABackslashContinuesALineOfAUnit(t *testing.T) {
+	const text = "[Service]\nExecStop=/usr/sbin/nft \\\n# a note\n  flush ruleset\n# ends here \\\nA=b\\\\\nC=d\n"
+	assert.Equal(t, []Assignment{{"Service", "ExecStop", "/usr/sbin/nft    flush ruleset", 2}, {"Service", "A", `b\\`, 6}, {"Service", "C", "d", 7}}, Unit(text))
+}

@@ -56,10 +56,10 @@ func Observe(r hostfs.Root, running, networkManagerRuns bool) *node.HostFirewall
 	if running {
 		compareWithDaemon(firewall, &config, networkManagerRuns)
 	}
-	firewall.Input, firewall.Forward = config.Rules()
+	firewall.Rules = config.Rules()
 	firewall.Theirs, firewall.Zones = config.Theirs(), config.ZonesInUse()
 	firewall.ClosedZones, firewall.StrictForward = config.ClosedZones(), config.StrictForward()
-	firewall.FiltersOutput, firewall.DeniesInEveryZone = config.FiltersOutput(), config.DeniesInEveryZone()
+	firewall.DeniesInEveryZone = config.DeniesInEveryZone()
 	firewall.NoPolicies = !r.Exists(defaults + "policies")
 	firewall.Objects = slices.Sorted(maps.Keys(config.Policies))
 	for _, file := range r.List(changes + firewalldconf.Services) {
@@ -96,13 +96,17 @@ func readConfig(r hostfs.Root) (config firewalldconf.Config, err error) {
 		}
 		return elements
 	}
+	services := map[string]firewalldconf.Element{}
 	config = firewalldconf.Config{
-		Settings: conffile.Variables(r.Text(settings)),
+		Settings: conffile.FirstValues(r.Text(settings)),
 		Zones:    loadAll("zones"), Policies: loadAll("policies"), IPSets: loadAll("ipsets"),
 		Service: func(name string) firewalldconf.Element {
-			file := "services/" + name + ".xml"
-			service, _ := firewalldconf.Parse(r.Text(r.First(changes+file, defaults+file)))
-			return service
+			// Each node has a rule that names the same service.
+			if _, read := services[name]; !read {
+				file := "services/" + name + ".xml"
+				services[name], _ = firewalldconf.Parse(r.Text(r.First(changes+file, defaults+file)))
+			}
+			return services[name]
 		},
 		Number: netdb.Of(r), Assigned: assignedZones(r), Major: majorVersion(r),
 	}

@@ -51,9 +51,6 @@ func observeLegacy(family xtables.Family, seen *node.Netfilter) error {
 			chain := node.Object{Kind: node.KindChain, Family: family.Name, Table: name, Name: c.Name, Legacy: true}
 			seen.Objects = append(seen.Objects, chain)
 			seen.LegacyRules = seen.LegacyRules || c.Rules > 0
-			if c.Name == xtables.BuiltInChains[unix.NF_INET_FORWARD] && c.Drops {
-				seen.ForwardDrop = append(seen.ForwardDrop, chain)
-			}
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/nfnl"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
@@ -32,9 +33,10 @@ type nftTable struct {
 }
 
 type nftChain struct {
-	family, table, name string
-	builtIn, drops      bool
-	hook                node.Hook
+	family, table, name        string
+	builtIn, drops, translates bool
+	priority                   int32
+	hook                       rules.Hook
 	// used says that it holds a rule, or that a rule jumps to it.
 	used bool
 }
@@ -56,13 +58,15 @@ func listChains(conn *nfnl.Conn, family uint8, wanted func(nftChain) bool) ([]nf
 		}
 		const policyDrop = 0
 		chain := nftChain{
-			family:  familyNames[m.Family],
-			table:   table,
-			name:    m.Attributes.Get(unix.NFTA_CHAIN_NAME).Text(),
-			builtIn: m.Attributes.Get(unix.NFTA_CHAIN_HOOK) != nil,
-			hook:    hookOf(m),
-			drops:   m.Attributes.Get(unix.NFTA_CHAIN_POLICY).Number() == policyDrop,
-			used:    m.Attributes.Get(unix.NFTA_CHAIN_USE).Number() > 0,
+			family:     familyNames[m.Family],
+			table:      table,
+			name:       m.Attributes.Get(unix.NFTA_CHAIN_NAME).Text(),
+			builtIn:    m.Attributes.Get(unix.NFTA_CHAIN_HOOK) != nil,
+			hook:       hookOf(m),
+			priority:   int32(m.Attributes.Get(unix.NFTA_CHAIN_HOOK).Get(unix.NFTA_HOOK_PRIORITY).Number()),
+			translates: m.Attributes.Get(unix.NFTA_CHAIN_TYPE).Text() == "nat",
+			drops:      m.Attributes.Get(unix.NFTA_CHAIN_POLICY).Number() == policyDrop,
+			used:       m.Attributes.Get(unix.NFTA_CHAIN_USE).Number() > 0,
 		}
 		return chain, wanted(chain)
 	}, func(c nftChain) [3]string { return [3]string{c.family, c.table, c.name} })
@@ -96,9 +100,6 @@ func observeNFT(conn *nfnl.Conn, seen *node.Netfilter) error {
 			continue
 		}
 		seen.BaseChains = append(seen.BaseChains, c.filterChain())
-		if c.hook == node.Forward && c.drops {
-			seen.ForwardDrop = append(seen.ForwardDrop, c.object())
-		}
 	}
 	return nil
 }

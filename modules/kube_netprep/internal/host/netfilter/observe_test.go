@@ -8,7 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/netfiltertest"
+	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/molecule/lab"
 )
@@ -54,7 +56,6 @@ func TestObserveListsWhatTheToolsList(t *testing.T) {
 	seen := Observe()
 	assert.Empty(t, seen.Unreadable)
 	assert.ElementsMatch(t, strings.Split(listed, "\n"), names(seen.Objects))
-	assert.Equal(t, []string{"ip filter FORWARD", "ip6 filter FORWARD (legacy)"}, names(seen.ForwardDrop))
 }
 
 func TestOnlyRulesOfIPTablesCount(t *testing.T) {
@@ -90,5 +91,6 @@ table ip asleep {
 	chain closed { type filter hook forward priority 0; policy drop; }
 }
 `))
-	assert.Equal(t, []string{"inet wall closed"}, names(Observe().ForwardDrop))
+	dropping := lists.Where(Observe().BaseChains, func(c rules.ChainName) bool { return c.Hook == rules.Forward && c.DropPolicy })
+	assert.Equal(t, []rules.ChainName{{Family: "inet", Table: "wall", Name: "closed", Program: "nft", Hook: rules.Forward, Priority: 1, DropPolicy: true}}, dropping)
 }

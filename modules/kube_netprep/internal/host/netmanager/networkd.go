@@ -19,7 +19,7 @@ func networkdRemovesForeign(r hostfs.Root) bool {
 		if file == node.NetworkdConfigFile {
 			continue
 		}
-		for _, line := range conffile.INI(r.Text(file)) {
+		for _, line := range conffile.Unit(r.Text(file)) {
 			switch line.Section + "." + line.Key {
 			case "Network.ManageForeignRoutes":
 				routes = conffile.Switch(line.Value, routes)
@@ -45,7 +45,7 @@ func networkFiles(r hostfs.Root) []node.NetworkFile {
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		network := node.NetworkFile{Path: byName[name], Match: map[string][]string{}}
 		for _, file := range append([]string{network.Path}, r.DropIns(hostfs.Layered("systemd/network/"+name+".d")...)...) {
-			for _, line := range conffile.INI(r.Text(file)) {
+			for _, line := range conffile.Unit(r.Text(file)) {
 				patterns, inverted := strings.CutPrefix(line.Value, "!")
 				switch {
 				case line.Section == "Link" && line.Key == "Unmanaged":

@@ -56,7 +56,7 @@ func read(network *node.Network) error {
 	}
 	for _, link := range links {
 		attributes := link.Attrs()
-		network.Links = append(network.Links, node.Link{Name: attributes.Name, Type: link.Type(), Master: names[attributes.MasterIndex], Addresses: byLink[attributes.Index], Tunnel: tunnelEnd(link)})
+		network.Links = append(network.Links, node.Link{Name: attributes.Name, Index: attributes.Index, Type: link.Type(), Master: names[attributes.MasterIndex], Addresses: byLink[attributes.Index], Tunnel: tunnelEnd(link)})
 	}
 	for _, h := range slices.Concat(hops4, hops6) {
 		name := names[h.link]

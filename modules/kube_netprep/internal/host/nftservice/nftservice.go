@@ -54,7 +54,7 @@ type command struct {
 func commands(r hostfs.Root) []command {
 	var all []command
 	for _, file := range append([]string{systemd.UnitFile(r, nftUnit)}, r.DropIns(hostfs.Layered("systemd/system/"+nftUnit+".d")...)...) {
-		for _, line := range conffile.INI(r.Text(file)) {
+		for _, line := range conffile.Unit(r.Text(file)) {
 			switch {
 			case line.Section != "Service" || !strings.HasPrefix(line.Key, "Exec"):
 			case line.Value == "":

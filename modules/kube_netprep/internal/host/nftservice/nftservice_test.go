@@ -48,7 +48,9 @@ func TestRulesetFlushFollowsTheUnit(t *testing.T) {
 			[]fixture.Files{enabled, {unit: "[Service]\nExecReload=nft 'flush ruleset; include \"/a\";'\nExecStop=nft flush ruleset\nExecStopPost=nft flush ruleset bridge\n"}},
 			[]node.Place{{File: unit, Line: 2}, {File: unit, Line: 3}},
 		},
-		"circular": {[]fixture.Files{enabled, {"/etc/nftables.conf": "include \"/etc/nftables.conf\"\n"}}, nil},
+		"continued":               {[]fixture.Files{enabled, {unit: "[Service]\nExecStop=/usr/sbin/nft flush \\\n  ruleset\n"}}, []node.Place{{File: unit, Line: 2}}},
+		"continued, and harmless": {[]fixture.Files{enabled, {unit: "[Service]\nExecStop=/usr/sbin/nft flush ruleset \\\n  bridge\n"}}, nil},
+		"circular":                {[]fixture.Files{enabled, {"/etc/nftables.conf": "include \"/etc/nftables.conf\"\n"}}, nil},
 	} {
 		assert.Equal(t, c.want, places(Observe(fixture.Root(t, append([]fixture.Files{installed}, c.changes...)...))), name)
 	}

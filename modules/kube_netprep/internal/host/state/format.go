@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/format/sysctlconf"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/spec"
@@ -17,6 +18,13 @@ import (
 func Encode(record node.Record) (string, error) {
 	content, err := json.MarshalIndent(record, "", "  ")
 	return string(content) + "\n", err
+}
+
+// SameContent reports whether two records would be stored alike.
+func SameContent(a, b node.Record) bool {
+	first, _ := Encode(a)
+	second, _ := Encode(b)
+	return first == second
 }
 
 // Decode reads a state file of any released format, and returns it in today's. The file keeps its format until a run
@@ -32,6 +40,10 @@ func Decode(content []byte) (node.Record, error) {
 	case format.Version == 1:
 		var old formatOne
 		err = decodeAs("state-1.json", content, &old)
+		record = old.migrated()
+	case format.Version == 2:
+		var old formatTwo
+		err = decodeAs("state-2.json", content, &old)
 		record = old.migrated()
 	default:
 		err = decodeAs("state.json", content, &record)
@@ -78,10 +90,10 @@ func checkNames(owned node.OwnedList) error {
 // formatOne is what release 0.1.0 wrote. It had a list for each kind, and did not list the boot files.
 type formatOne struct {
 	node.Record
-	Modules  node.OwnedList   `json:"modules"`
-	Sysctls  node.OwnedList   `json:"sysctls"`
-	Folders  []string         `json:"folders"`
-	LastTest node.TestOutcome `json:"last_test"`
+	Modules  node.OwnedList        `json:"modules"`
+	Sysctls  node.OwnedList        `json:"sysctls"`
+	Folders  []string              `json:"folders"`
+	LastTest node.KernelTestRecord `json:"last_test"`
 }
 
 func (f formatOne) migrated() node.Record {
@@ -100,4 +112,29 @@ func (f formatOne) migrated() node.Record {
 	}
 	add(node.KindFile, node.Owned{Name: node.ModulesFile}, node.Owned{Name: node.SysctlFile})
 	return record
+}
+
+// formatTwo is what release 0.2.0 wrote. It kept the findings of a failed host path test, and not what the test saw.
+type formatTwo struct {
+	node.Record
+	HostPath struct {
+		FailedStep string         `json:"failed_step"`
+		Findings   []node.Finding `json:"findings"`
+	} `json:"host_path_test"`
+}
+
+// migrated keeps a failure that only packets can show, so that check mode goes on reporting it. A rule that took the
+// packets is found again by reading. A pass goes, since that test sent no UDP.
+func (f formatTwo) migrated() node.Record {
+	record := f.Record
+	record.Version = node.RecordVersion
+	leg, known := formatTwoLegs[f.HostPath.FailedStep]
+	if known && slices.ContainsFunc(f.HostPath.Findings, func(f node.Finding) bool { return f.Blocks && f.Code != finding.FirewallBlocks }) {
+		record.HostPathTest.Losses = []node.Loss{{Leg: leg, Protocol: node.TCP}}
+	}
+	return record
+}
+
+var formatTwoLegs = map[string]node.Leg{
+	"from one pod to another": node.PodToPod, "from a pod to the node": node.PodToNode, "from the node to a pod": node.NodeToPod,
 }

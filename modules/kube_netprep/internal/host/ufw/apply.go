@@ -55,9 +55,10 @@ func edit(add, remove []node.Opening) error {
 }
 
 func write(files map[string]string) error {
-	for _, file := range ufwconf.RuleFiles {
+	for _, usual := range ufwconf.RuleFiles {
+		file := located(hostfs.Host, usual)
 		current := hostfs.Host.Text(file)
-		content, given := files[file]
+		content, given := files[usual]
 		if !given {
 			content = current
 		}
@@ -88,7 +89,7 @@ func load(config ufwconf.Config, change node.FirewallChange) error {
 			}
 		}
 		// Our rules would be gone after a boot at which ufw cannot load the file.
-		if _, err := program.Run(hostfs.Host.Text(ufwconf.File("user", ipv6)), iptables+"-restore", "--wait", "--noflush", "--test"); err != nil {
+		if _, err := program.Run(hostfs.Host.Text(located(hostfs.Host, ufwconf.File("user", ipv6))), iptables+"-restore", "--wait", "--noflush", "--test"); err != nil {
 			return err
 		}
 		listed, err := program.Run("", iptables, "--wait", "-S")

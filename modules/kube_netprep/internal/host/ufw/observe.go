@@ -2,8 +2,13 @@
 package ufw
 
 import (
+	"cmp"
+	"os"
+	"path"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	ufwconf "kube_netprep/modules/kube_netprep/internal/firewall/ufw"
 	"kube_netprep/modules/kube_netprep/internal/format/conffile"
@@ -18,7 +23,7 @@ const unit = "ufw.service"
 
 // Observe returns nil when ufw is off and holds nothing of ours. It starts no program.
 func Observe(r hostfs.Root, kernel node.Netfilter) *node.HostFirewall {
-	if !r.Exists(ufwconf.File("user", false)) {
+	if !r.Exists(located(r, ufwconf.File("user", false))) {
 		return nil
 	}
 	// This stays "yes" when the service is disabled or masked.
@@ -29,8 +34,12 @@ func Observe(r hostfs.Root, kernel node.Netfilter) *node.HostFirewall {
 		// Stopping ufw deletes this chain, and leaves some others.
 		Running: slices.ContainsFunc(kernel.Objects, func(o node.Object) bool { return o.Name == ufwconf.Chain("user", "input", false) }),
 	}
+	if firewall.Reloading = IsAtWork(r); firewall.Reloading {
+		// A reload switches it off and on again, in its file too.
+		firewall.Enabled = firewall.Enabled || slices.ContainsFunc(kernel.Objects, func(o node.Object) bool { return o.Name == ufwconf.Chain("before", "input", false) })
+	}
 	isOn := firewall.Running || firewall.Enabled
-	if slices.ContainsFunc(ufwconf.RuleFiles, r.Denied) {
+	if slices.ContainsFunc(ufwconf.RuleFiles, func(file string) bool { return r.Denied(located(r, file)) }) {
 		if !isOn {
 			return nil
 		}
@@ -41,15 +50,14 @@ func Observe(r hostfs.Root, kernel node.Netfilter) *node.HostFirewall {
 	config := readConfig(r)
 	var paths []string
 	for _, file := range ufwconf.RuleFiles {
-		paths = append(paths, r.Path(file))
+		paths = append(paths, r.Path(located(r, file)))
 	}
 	firewall.Ours, firewall.Theirs = config.Openings()
 	firewall.Leftovers = slices.ContainsFunc(paths, state.HasDraft)
 	if !isOn && len(firewall.Ours) == 0 && !firewall.Leftovers {
 		return nil
 	}
-	firewall.Input, firewall.Forward, firewall.Unwritable = config.Rules("input"), config.Rules("forward"), state.WhyUnwritable(paths...)
-	firewall.FiltersOutput = slices.Contains([]string{"DROP", "REJECT"}, strings.ToUpper(config.Defaults["DEFAULT_OUTPUT_POLICY"]))
+	firewall.Rules, firewall.Unwritable = config.Rules(), state.WhyUnwritable(paths...)
 	if strings.EqualFold(config.Defaults["MANAGE_BUILTINS"], "yes") {
 		firewall.ReloadFlushes = &node.Cause{
 			Subject: ufwconf.DefaultsFile, Seen: ufwconf.DefaultsFile + " has MANAGE_BUILTINS=yes",
@@ -60,9 +68,29 @@ func Observe(r hostfs.Root, kernel node.Netfilter) *node.HostFirewall {
 }
 
 func readConfig(r hostfs.Root) ufwconf.Config {
-	config := ufwconf.Config{Defaults: conffile.Variables(r.Text(ufwconf.DefaultsFile)), Files: map[string]string{}, Number: netdb.Of(r)}
+	config := ufwconf.Config{Defaults: conffile.Variables(r.Text(ufwconf.DefaultsFile)), Files: map[string]string{}, Moved: map[string]string{}, Number: netdb.Of(r)}
 	for _, file := range ufwconf.RuleFiles {
-		config.Files[file] = r.Text(file)
+		config.Moved[file] = located(r, file)
+		config.Files[file] = r.Text(config.Moved[file])
 	}
 	return config
+}
+
+// located is the real path of one of ufw's rule files. Fedora and Enterprise Linux keep the user's rules in /var/lib/ufw.
+func located(r hostfs.Root, file string) string {
+	if strings.HasPrefix(path.Base(file), "user") && !r.Exists(file) {
+		return cmp.Or(r.First("/var/lib/ufw/"+path.Base(file)), file)
+	}
+	return file
+}
+
+// IsAtWork reports whether a run of the ufw command holds its lock.
+func IsAtWork(r hostfs.Root) bool {
+	file, err := os.Open(r.Path(lockFile))
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	holder := unix.Flock_t{Type: unix.F_WRLCK}
+	return unix.FcntlFlock(file.Fd(), unix.F_GETLK, &holder) == nil && holder.Type != unix.F_UNLCK
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/probe/trace"
 )
@@ -18,12 +19,12 @@ import (
 type Loss struct {
 	Symptom node.Symptom
 	// Rule took a packet of the connection, or else, with Discovery, one of the IPv6 neighbour discovery before it.
-	Rule      *node.FilterRule
+	Rule      *rules.Place
 	Discovery bool
 	// Detour says that the host's routes lead elsewhere, so that no packet was sent.
 	Detour *node.Detour
 	// Suspects are the chains on the way that can drop packets and could not be traced.
-	Suspects []node.FilterChain
+	Suspects []rules.ChainName
 }
 
 // Run makes the tests side by side, and returns a loss for each, which is nil where it worked.
@@ -127,7 +128,7 @@ func (t Test) packets() []trace.Match {
 	}
 }
 
-func (t Test) taker(tracer *trace.Tracer) *node.FilterRule {
+func (t Test) taker(tracer *trace.Tracer) *rules.Place {
 	for _, match := range t.packets() {
 		if rule, taken := tracer.Taker(match); taken {
 			return &rule
@@ -137,7 +138,7 @@ func (t Test) taker(tracer *trace.Tracer) *node.FilterRule {
 }
 
 // discoveryTaker returns the rule that keeps the host and the test's ends from learning each other's MAC address.
-func (t Test) discoveryTaker(tracer *trace.Tracer) *node.FilterRule {
+func (t Test) discoveryTaker(tracer *trace.Tracer) *rules.Place {
 	const solicitation, advertisement = 135, 136
 	ours := append([]netip.Addr{t.From.At.Addr(), t.To.At.Addr()}, t.Gateways...)
 	for _, drop := range tracer.Drops() {
@@ -149,14 +150,14 @@ func (t Test) discoveryTaker(tracer *trace.Tracer) *node.FilterRule {
 }
 
 // hooks are those that the connection passes. Every IPv6 connection also needs neighbour discovery with the host.
-func (t Test) hooks() []node.Hook {
-	hooks := []node.Hook{node.Prerouting, node.Postrouting}
+func (t Test) hooks() []rules.Hook {
+	hooks := []rules.Hook{rules.Prerouting, rules.Postrouting}
 	forwarded := t.From.Space != nil && t.To.Space != nil
 	if forwarded {
-		hooks = append(hooks, node.Forward)
+		hooks = append(hooks, rules.Forward)
 	}
 	if !forwarded || t.To.At.Addr().Is6() {
-		hooks = append(hooks, node.Input, node.Output)
+		hooks = append(hooks, rules.Input, rules.Output)
 	}
 	return hooks
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/podpath"
 )
 
 // The gateways of pods that are not on a bridge.
@@ -43,7 +43,7 @@ func firstCandidate(pods netip.Prefix) netip.Addr {
 	return address
 }
 
-func chooseAddresses(wanted node.PathStack, bridged bool) (s stack, err error) {
+func chooseAddresses(wanted podpath.Stack, bridged bool) (s stack, err error) {
 	address := firstCandidate(wanted.Pods)
 	const mostTried = 50
 	var free []netip.Addr

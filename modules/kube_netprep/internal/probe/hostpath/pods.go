@@ -14,15 +14,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kube_netprep/modules/kube_netprep/internal/host/netns"
-	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/podpath"
 )
 
-const (
-	// anyIndex lets the kernel number the interfaces.
-	anyIndex = 0
-	// linkPatience bounds the wait for an interface to come up or to go away.
-	linkPatience = 5 * time.Second
-)
+// linkPatience bounds the wait for an interface to come up or to go away.
+const linkPatience = 5 * time.Second
 
 // pod is a namespace with one interface, eth0.
 type pod struct {
@@ -39,15 +35,14 @@ type podNetwork struct {
 	// renamed says that the bridge's name was taken.
 	renamed bool
 
-	nextIndex  int
 	hostLinks  []netlink.Link
 	namespaces []*netns.Namespace
 	listeners  []io.Closer
 }
 
-// attach returns a network that must be removed, also with an error. The host's interfaces are numbered from firstIndex.
-func attach(test node.HostPathTest, firstIndex int) (n *podNetwork, err error) {
-	n = &podNetwork{nextIndex: firstIndex}
+// attach returns a network that must be removed, also with an error.
+func attach(test podpath.Test) (n *podNetwork, err error) {
+	n = &podNetwork{}
 	for _, wanted := range test.Stacks {
 		s, err := chooseAddresses(wanted, test.Bridged)
 		if err != nil {
@@ -153,10 +148,6 @@ func (n *podNetwork) wireBridged(name string) error {
 
 func (n *podNetwork) addHostLink(name string, far *netns.Namespace, farMAC net.HardwareAddr) (netlink.Link, error) {
 	pair := vethInto(name, far, farMAC)
-	if n.nextIndex != anyIndex {
-		pair.Index = n.nextIndex
-		n.nextIndex++
-	}
 	if err := netlink.LinkAdd(pair); err != nil {
 		return nil, err
 	}

@@ -17,8 +17,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter"
+	"kube_netprep/modules/kube_netprep/internal/host/netfilter/ruleset"
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/podpath"
 	"kube_netprep/molecule/lab"
 )
 
@@ -26,7 +29,7 @@ import (
 var seeds = 12
 
 // TestVerdictAgreesWithRealPods runs the test under random rulesets. Then it attaches pods with a real CNI plugin,
-// loads each ruleset again with the rules that a network plugin would add, and connects.
+// loads each ruleset again, and connects. Reading the rules must agree with both.
 func TestVerdictAgreesWithRealPods(t *testing.T) {
 	for stream, plugin := range []string{"bridge", "ptp"} {
 		t.Run(plugin, func(t *testing.T) {
@@ -37,11 +40,10 @@ func TestVerdictAgreesWithRealPods(t *testing.T) {
 			sh(t, forwardEverything)
 			type sample struct {
 				script string
-				test   node.HostPathTest
+				test   podpath.Test
 				found  node.HostPath
 			}
 			samples := make([]sample, seeds)
-			foreseen := 0
 			for seed := range samples {
 				s := &samples[seed]
 				s.test = dualStack("cni0", true)
@@ -50,75 +52,58 @@ func TestVerdictAgreesWithRealPods(t *testing.T) {
 					s.test, r.podLink = dualStack("veth", false), "veth*"
 				}
 				s.script = r.script()
-				s.test.PluginAppends, s.test.PluginInserts = seed%4 == 1 || seed%4 == 2, seed%4 == 3
 				sh(t, s.script)
 				s.found = mustRun(t, s.test)
-				for _, loss := range Foresee(s.test, netfilter.Observe().BaseChains) {
-					foreseen++
-					assert.GreaterOrEqual(t, indexOf(s.found.Losses, loss.Leg, loss.To), 0, "seed %d: %s took no packet %s to %s under\n%s", seed, loss.Rule, loss.Leg, loss.To, s.script)
-				}
 			}
-			assert.Greater(t, foreseen, seeds/2, "reading alone finds many losses")
-
 			sh(t, "nft flush ruleset")
 			pods := attachRealPods(t, plugin)
-			worked, failed, doubted := 0, 0, 0
+			worked, failed, undecided := 0, 0, 0
 			for seed, s := range samples {
-				sh(t, s.script+pluginRules(s.test))
+				sh(t, s.script)
+				snapshot := ruleset.Snapshot(netfilter.Observe())
 				for _, real := range pods.connections {
 					i := indexOf(s.found.Losses, real.leg, real.to)
-					about := fmt.Sprintf("seed %d, %s, to %s, under\n%s", seed, real.leg, real.to, s.script+pluginRules(s.test))
+					about := fmt.Sprintf("seed %d, %s, to %s, under\n%s", seed, real.leg, real.to, s.script)
 					if plugin == "bridge" && real.leg == node.PodToPod && real.to.Addr().Is6() && !pods.discoveryIsFree(t) {
 						// Pods on a real bridge ask each other for their MAC addresses, and ours ask the host.
 						continue
 					}
+					read := real.read(snapshot, s.test)
+					if read == rules.Undecided {
+						undecided++
+					}
+					assert.NotEqual(t, map[bool]rules.Outcome{true: rules.Blocked, false: rules.Passes}[i < 0], read, "the reading is wrong: %s", about)
 					if i < 0 {
 						worked++
 						assert.NoError(t, real.try(t, 15*time.Second), "we saw no loss: %s", about)
 						continue
 					}
 					loss := s.found.Losses[i]
-					if loss.Doubt != "" {
-						doubted++
-						t.Log(seed, loss.Doubt)
-						continue
-					}
 					failed++
 					require.NotNil(t, loss.Rule, about)
 					before := packetsTakenBy(t, *loss.Rule)
 					assert.Error(t, real.try(t, 100*time.Millisecond), "we named %s: %s", loss.Rule, about)
 					assert.Greater(t, packetsTakenBy(t, *loss.Rule), before, "%s took no packet: %s", loss.Rule, about)
-					if !loss.Rule.IsPolicy() && !s.test.PluginInserts {
+					if !loss.Rule.IsPolicy() {
 						assert.Regexp(t, `comment "?`+loss.Rule.Comment+`\b`, sh(t, loss.Rule.ListCommand()), about)
 					}
 				}
 			}
-			t.Logf("%d connections worked, %d failed, and %d were in doubt; %d losses were foreseen", worked, failed, doubted, foreseen)
+			t.Logf("%d connections worked and %d failed; reading left %d undecided", worked, failed, undecided)
 			assert.Greater(t, min(worked, failed), (worked+failed)/5, "the rulesets must be of both kinds")
-			assert.LessOrEqual(t, doubted, (worked+failed)/50)
+			assert.LessOrEqual(t, undecided, (worked+failed)/5)
 		})
 	}
 }
 
 func indexOf(losses []node.Loss, leg node.Leg, to netip.AddrPort) int {
 	return slices.IndexFunc(losses, func(l node.Loss) bool {
-		return l.Leg == leg && l.To.Port() == to.Port() && l.To.Addr().Is6() == to.Addr().Is6()
+		return l.Leg == leg && l.Port == to.Port() && l.IPv6 == to.Addr().Is6()
 	})
 }
 
-func pluginRules(test node.HostPathTest) (script string) {
-	for flag, adds := range map[string]bool{"-A": test.PluginAppends, "-I": test.PluginInserts} {
-		for _, side := range []string{"-s", "-d"} {
-			if adds {
-				script += fmt.Sprintf("iptables %s FORWARD %s %s -j ACCEPT; ip6tables %[1]s FORWARD %[2]s %[4]s -j ACCEPT\n", flag, side, podsIPv4, podsIPv6)
-			}
-		}
-	}
-	return script
-}
-
 // packetsTakenBy reads the rule's counter. For a policy it counts with a last rule, which it adds at first sight.
-func packetsTakenBy(t *testing.T, rule node.FilterRule) int {
+func packetsTakenBy(t *testing.T, rule rules.Place) int {
 	chain := fmt.Sprintf("%s %s %s", rule.Chain.Family, rule.Chain.Table, rule.Chain.Name)
 	list, line := "nft -a list chain "+chain, fmt.Sprintf(`counter packets (\d+) .*# handle %d\n`, rule.Handle)
 	if rule.IsPolicy() {
@@ -149,6 +134,35 @@ type realConnection struct {
 	to     netip.AddrPort
 }
 
+// read is the verdict of the rules on the connection, and on the neighbour discovery that it needs.
+func (c realConnection) read(snapshot rules.Ruleset, test podpath.Test) rules.Outcome {
+	link := &rules.Link{Names: []string{test.PodLink}}
+	if !test.Bridged {
+		link.Names[0] += "0"
+	}
+	port := int(c.to.Port())
+	asked := rules.Connection{
+		IPv6: c.from.Is6(), Protocol: unix.IPPROTO_TCP, Ports: rules.Numbers(port, port),
+		Peers: [][]netip.Prefix{{node.OnlyAddress(c.from)}}, Other: node.OnlyAddress(c.to.Addr()), In: link, Out: link,
+	}
+	switch c.leg {
+	case node.PodToNode:
+		asked.Out = nil
+	case node.NodeToPod:
+		asked.In = nil
+	}
+	outcome := rules.Judge(snapshot.Bases, asked, nil).Outcome
+	if !asked.IPv6 {
+		return outcome
+	}
+	// Either side's solicitation teaches both, so one that is blocked proves nothing.
+	for _, discovery := range []rules.Connection{{In: link}, {Out: link, Outward: true}} {
+		discovery.IPv6, discovery.Protocol, discovery.Peers = true, unix.IPPROTO_ICMPV6, [][]netip.Prefix{{podsIPv6}}
+		outcome = max(outcome, min(rules.Undecided, rules.Judge(snapshot.Bases, discovery, nil).Outcome))
+	}
+	return outcome
+}
+
 func attachRealPods(t *testing.T, plugin string) (pods realPods) {
 	sh(t, fmt.Sprintf(`sysctl -w net.ipv6.conf.default.accept_dad=0
 for pod in one two; do
@@ -161,7 +175,7 @@ END
 done`, plugin))
 	for _, s := range dualStack("", false).Stacks {
 		gateway := s.Pods.Addr().Next()
-		second := netip.AddrPortFrom(gateway.Next().Next(), podPort)
+		second := netip.AddrPortFrom(gateway.Next().Next(), podpath.TCPPort)
 		inNamespace(t, "two", func() { serve(t, second) })
 		pods.connections = append(pods.connections, realConnection{node.PodToPod, "one", gateway.Next(), second})
 		for _, port := range nodePorts {

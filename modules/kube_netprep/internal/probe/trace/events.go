@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"syscall"
@@ -8,9 +9,10 @@ import (
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/nfnl"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/ruleset"
-	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/lists"
 )
 
 // The limits hold when somebody floods a traced port.
@@ -86,11 +88,11 @@ func (t *Tracer) note(family uint8, event nfnl.Attributes) {
 		verdict = event.Get(unix.NFTA_TRACE_POLICY)
 	case unix.NFT_TRACETYPE_RULE:
 		verdict = event.Get(unix.NFTA_TRACE_VERDICT).Get(unix.NFTA_VERDICT_CODE)
-		at.handle = ruleset.Number64(event.Get(unix.NFTA_TRACE_RULE_HANDLE))
+		at.handle = event.Get(unix.NFTA_TRACE_RULE_HANDLE).Number64()
 	}
 	// The upper bits hold the number of a queue.
 	code := uint8(verdict.Number())
-	if verdict == nil || code != ruleset.VerdictDrop && code != ruleset.VerdictQueue {
+	if verdict == nil || code != rules.VerdictDrop && code != rules.VerdictQueue {
 		return
 	}
 	// An operator may be tracing other packets at the same time.
@@ -108,21 +110,18 @@ func (t *Tracer) note(family uint8, event nfnl.Attributes) {
 }
 
 // name looks the rule up. If it is gone already, what the event said is still true.
-func (t *Tracer) name(at place) node.FilterRule {
-	base := node.FilterChain{Family: at.family, Table: at.table, Name: at.base, Program: "nft"}
+func (t *Tracer) name(at place) rules.Place {
+	base := rules.ChainName{Family: at.family, Table: at.table, Name: at.base, Program: "nft"}
 	chains, _ := t.rules.BaseChains()
 	for _, chain := range chains {
 		if chain.Family == at.family && chain.Table == at.table && chain.Name == at.base {
 			base = chain
 		}
 	}
-	taker := node.FilterRule{Chain: ruleset.Beside(base, at.chain), Base: base, Handle: at.handle, Verdict: "drop"}
-	rules, _ := t.rules.Rules(taker.Chain)
-	if i := slices.IndexFunc(rules, func(r ruleset.Rule) bool { return r.Handle == at.handle }); i >= 0 {
-		taker.Position, taker.Comment = i+1, rules[i].Comment
-		if rules[i].Verdict != "" {
-			taker.Verdict = rules[i].Verdict
-		}
+	taker := rules.Place{Chain: base.Beside(at.chain), Base: base, Label: rules.Label{Handle: at.handle}, Verdict: "drop"}
+	listed, _ := t.rules.Rules(taker.Chain)
+	if rule, found := lists.Find(listed, func(r ruleset.Rule) bool { return r.Handle == at.handle }); found {
+		taker.Label, taker.Verdict = rule.Label, cmp.Or(rule.Verdict, taker.Verdict)
 	}
 	return taker
 }

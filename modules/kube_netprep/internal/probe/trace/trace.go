@@ -9,20 +9,19 @@ package trace
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/mdlayher/netlink"
 
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/nfnl"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter/ruleset"
-	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
 // Drop is a packet that the firewall dropped or rejected, or handed to a queue.
 type Drop struct {
 	// Packet is as the rule saw it, and so after any address translation.
 	Packet Packet
-	Rule   node.FilterRule
+	Rule   rules.Place
 }
 
 // Tracer watches packets in the network namespace of the thread that started it. It is for one goroutine at a time.
@@ -36,14 +35,14 @@ type Tracer struct {
 	events  *netlink.Conn
 	// journeys holds the packets under way, by the kernel's trace id.
 	journeys map[uint32]journey
-	named    map[place]node.FilterRule
+	named    map[place]rules.Place
 	drops    []Drop
 }
 
 // Start traces the packets that any of the matches describes, whether the host receives, forwards or sends them.
 // Where that is not possible the Tracer is Blind, sees no drop, and still has Suspects.
 func Start(matches ...Match) *Tracer {
-	t := &Tracer{matches: matches, journeys: map[uint32]journey{}, named: map[place]node.FilterRule{}}
+	t := &Tracer{matches: matches, journeys: map[uint32]journey{}, named: map[place]rules.Place{}}
 	var err error
 	if t.rules, err = ruleset.Open(); err == nil {
 		err = t.begin()
@@ -87,22 +86,21 @@ func (t *Tracer) Drops() []Drop {
 }
 
 // Taker returns the rule that took the first dropped packet that the match describes.
-func (t *Tracer) Taker(match Match) (node.FilterRule, bool) {
+func (t *Tracer) Taker(match Match) (rules.Place, bool) {
 	for _, drop := range t.Drops() {
 		if match.Describes(drop.Packet) {
 			return drop.Rule, true
 		}
 	}
-	return node.FilterRule{}, false
+	return rules.Place{}, false
 }
 
 // Suspects lists the likely chains for a packet that was lost although no Drop shows it: those at the hooks that can
 // drop packets and that the trace cannot see into. When there is none, the host's firewall did not take the packet.
-func (t *Tracer) Suspects(ipv6 bool, hooks ...node.Hook) []node.FilterChain {
-	path := ruleset.Path{IPv6: ipv6, Hooks: hooks}
-	var untraced []node.FilterChain
+func (t *Tracer) Suspects(ipv6 bool, hooks ...rules.Hook) []rules.ChainName {
+	var untraced []rules.ChainName
 	if t.Blind != nil && t.rules != nil {
-		untraced, _ = t.rules.Refusing(path)
+		untraced, _ = t.rules.BaseChains()
 	}
-	return slices.Concat(untraced, ruleset.RefusingLegacy(path))
+	return ruleset.Refusing(ruleset.Path{IPv6: ipv6, Hooks: hooks}, untraced...)
 }

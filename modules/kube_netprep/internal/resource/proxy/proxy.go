@@ -133,8 +133,13 @@ func leftBehind(needs *profile.Profile, facts *node.Facts) []node.Finding {
 	modes := leftBy(found)
 	// The signs of a mode say more than the thousands of objects beside them.
 	slices.Reverse(found)
-	return []node.Finding{finding.New(finding.StaleProxyState, words.And(modes),
-		fmt.Sprintf("kube-proxy's %s mode left objects that can still take traffic: %s.", words.Or(modes), words.AFew(found)), fix)}
+	f := finding.New(finding.StaleProxyState, words.And(modes),
+		fmt.Sprintf("kube-proxy's %s mode left objects that can still take traffic: %s.", words.Or(modes), words.AFew(found)), fix)
+	if staleRulesComeFirst(needs, facts, found) {
+		f = f.Blocking()
+		f.Message += " Their rules come before those of the running mode, so Services go to the endpoints that they used to have."
+	}
+	return []node.Finding{f}
 }
 
 // leftBy names the modes that made the objects, going by those that only one mode makes if there are any.

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"kube_netprep/modules/kube_netprep/internal/format/nlattr"
 )
 
 const (
@@ -23,6 +25,9 @@ const (
 )
 
 var errInterrupted = errors.New("the list kept changing while it was read")
+
+// Attributes are the body of a Message.
+type Attributes = nlattr.Attributes
 
 // Message is a request to a netfilter subsystem, or an answer.
 type Message struct {

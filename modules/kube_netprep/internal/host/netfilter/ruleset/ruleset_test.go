@@ -10,7 +10,6 @@ import (
 
 	"kube_netprep/modules/kube_netprep/internal/host/fixture"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter"
-	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/molecule/lab"
 )
 
@@ -25,8 +24,7 @@ func TestNativeRulesAgreeWithIPTables(t *testing.T) {
 		} {
 			fixture.Sh(t, `nft flush ruleset; iptables -N site; iptables -A INPUT -m conntrack --ctstate INVALID -j REJECT
 				nft 'add chain ip filter input { type filter hook input priority 5; }; add rule ip filter `+place+" "+rule+"'")
-			found, err := NativeRules(netfilter.Observe())
-			require.NoError(t, err)
+			found := Snapshot(netfilter.Observe()).Native
 			assert.Equal(t, exec.Command("iptables", "-S").Run() != nil, len(found) == 1, "%s in %s: %v", rule, place, found)
 		}
 	}
@@ -40,8 +38,9 @@ func TestDigestFollowsTheRulesAlone(t *testing.T) {
 		nft 'table inet t { counter seen {}; set s { type inet_service; counter; elements = { 1, 2, 3, 4, 5, 6, 7, 8, 9 }; }
 			chain c { type filter hook output priority 0; counter name seen; udp dport @s counter; }; }'`
 	fixture.Sh(t, load)
-	first, whole := Digest()
-	require.True(t, whole)
+	digest := func() string { return Snapshot(netfilter.Observe()).Digest }
+	first := digest()
+	require.NotEmpty(t, first)
 	conn, err := net.Dial("udp", "127.0.0.1:9")
 	require.NoError(t, err)
 	_, err = conn.Write([]byte("counted"))
@@ -51,10 +50,10 @@ func TestDigestFollowsTheRulesAlone(t *testing.T) {
 		"nft add rule inet t c drop", "nft 'add element inet t s { 10 }'", "nft 'add table inet t { flags dormant; }'", "iptables -P OUTPUT DROP",
 		"iptables-legacy -R OUTPUT 1 -p udp --dport 10", "nft 'add chain inet t c { policy drop; }'",
 	} {
-		same, _ := Digest()
+		same := digest()
 		assert.Equal(t, first, same, "before %s", change)
 		fixture.Sh(t, change)
-		changed, _ := Digest()
+		changed := digest()
 		assert.NotEqual(t, first, changed, change)
 		fixture.Sh(t, load)
 	}
@@ -62,20 +61,10 @@ func TestDigestFollowsTheRulesAlone(t *testing.T) {
 	fixture.Sh(t, "ipset create banned hash:ip")
 	for _, program := range []string{"iptables", "iptables-legacy"} {
 		fixture.Sh(t, load+"\n"+program+" -A INPUT -p tcp -m tcp --dport 1 -m set --match-set banned src -j DROP")
-		_, whole = Digest()
-		assert.False(t, whole, program)
-	}
-}
-
-func TestPolicyPackets(t *testing.T) {
-	if !lab.InNode(t, lab.With("tools")) {
-		return
-	}
-	for _, program := range []string{"iptables", "iptables-legacy"} {
-		fixture.Sh(t, program+" -P OUTPUT ACCEPT; "+program+" -A OUTPUT -p udp --dport 7 -j ACCEPT; "+program+" -A OUTPUT -p icmp -j ACCEPT")
-		fixture.Sh(t, "bash -c 'for port in 7 9 9; do echo >/dev/udp/127.0.0.1/$port; done'")
-		packets, counted := PolicyPackets(node.FilterChain{Family: "ip", Table: "filter", Name: "OUTPUT", Program: program})
-		assert.True(t, counted, program)
-		assert.EqualValues(t, 2, packets, program)
+		before := digest()
+		fixture.Sh(t, "ipset add banned 192.0.2.66")
+		assert.NotContains(t, []string{"", before}, digest(), program)
+		fixture.Sh(t, "ipset flush banned")
+		assert.Equal(t, before, digest(), program)
 	}
 }

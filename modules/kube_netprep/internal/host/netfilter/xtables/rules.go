@@ -1,40 +1,41 @@
 package xtables
 
-import (
-	"io"
-	"slices"
-)
+import "iter"
 
-// Refuses reports whether a rule or the policy of the chain drops, rejects or queues packets.
-func (t *Table) Refuses(c Chain) bool {
-	for e := range t.entries(c.start, c.end) {
-		verdict, _ := e.verdict()
-		if verdict == verdictDrop || slices.Contains([]string{"REJECT", "NFQUEUE"}, text(e.target[2:extensionHeader-1])) {
-			return true
-		}
-	}
-	return false
+// Listed is a rule of a chain. Its bytes are valid until the table is closed.
+type Listed struct {
+	// Header is struct ipt_ip, or its IPv6 twin.
+	Header []byte
+	// Extensions are its matches, and then its target unless that is a verdict.
+	Extensions []Extension
+	// Verdict is ACCEPT, DROP, RETURN, or empty. Jump is the chain that it jumps to, or with Goto goes to.
+	Verdict, Jump string
+	Goto          bool
 }
 
-// WriteRules writes the entries without their counters, and returns the names of the matches that they use.
-func (t *Table) WriteRules(w io.Writer) (matches []string) {
-	_, _ = w.Write(t.outline.Name[:])
-	for e := range t.entries(0, int(t.outline.Bytes)) {
-		_, _ = w.Write(e.raw[:t.family.entrySize-counterSize])
-		_, _ = w.Write(e.raw[t.family.entrySize:])
-		for rest := e.raw[t.family.entrySize : len(e.raw)-len(e.target)]; len(rest) >= extensionHeader; rest = rest[native.Uint16(rest):] {
-			if name := text(rest[2 : extensionHeader-1]); !slices.Contains(matches, name) {
-				matches = append(matches, name)
+// Rules lists the rules of a chain, without its policy.
+func (t *Table) Rules(c Chain) iter.Seq[Listed] {
+	return func(yield func(Listed) bool) {
+		for e := range t.entries(c.start, c.end) {
+			if e.next() != c.end && (c.BuiltIn || e.at != c.start) && !yield(t.rule(e)) {
+				return
 			}
 		}
 	}
-	return matches
 }
 
-// PolicyPackets is how many packets have reached the policy of a built-in chain.
-func (t *Table) PolicyPackets(c Chain) (packets uint64) {
-	for e := range t.entries(c.start, c.end) {
-		packets = native.Uint64(e.raw[t.family.entrySize-counterSize:])
+func (t *Table) rule(e entry) Listed {
+	verdict, _ := e.verdict()
+	r := Listed{Header: e.raw[:t.family.sizesAt-4], Jump: t.jumpOf(e), Verdict: verdictNames[verdict], Goto: e.raw[t.family.protocolAt+2]&2 != 0}
+	if t.family == IPv6 {
+		r.Goto = e.raw[t.family.protocolAt+3]&4 != 0
 	}
-	return packets
+	for rest := e.raw[t.family.entrySize:]; len(rest) >= extensionHeader; rest = rest[native.Uint16(rest):] {
+		if name := text(rest[2 : extensionHeader-1]); name != "" {
+			r.Extensions = append(r.Extensions, Extension{name, len(rest) == len(e.target), rest[extensionHeader-1], rest[extensionHeader:native.Uint16(rest)]})
+		}
+	}
+	return r
 }
+
+var verdictNames = map[int]string{verdictDrop: "DROP", verdictAccept: "ACCEPT", verdictReturn: "RETURN"}

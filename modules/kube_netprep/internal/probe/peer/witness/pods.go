@@ -5,9 +5,9 @@ import (
 	"net/netip"
 	"slices"
 
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/live"
-	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/probe/trace"
 )
 
@@ -52,7 +52,7 @@ func (w *Witness) Testify(e *live.Examination, ipv6 ...bool) {
 	}
 	e.Watched = w.tap != nil && len(w.passages) < maxPassages
 	for _, stack := range ipv6 {
-		chains := w.tracer.Suspects(stack, node.Prerouting, node.Input, node.Forward, node.Output, node.Postrouting)
-		e.Untraced = append(e.Untraced, lists.Map(chains, node.FilterChain.String)...)
+		chains := w.tracer.Suspects(stack, rules.Prerouting, rules.Input, rules.Forward, rules.Output, rules.Postrouting)
+		e.Untraced = append(e.Untraced, lists.Map(chains, rules.ChainName.String)...)
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/probe/trace"
 )
 
@@ -38,8 +38,8 @@ type Event struct {
 	Port     uint16 `json:"port"`
 	Rule     string `json:"rule,omitempty"`
 	// Command lists the rule, and Hook is where it is.
-	Command string    `json:"command,omitempty"`
-	Hook    node.Hook `json:"hook,omitempty"`
+	Command string     `json:"command,omitempty"`
+	Hook    rules.Hook `json:"hook,omitempty"`
 	// Chain holds the rule. Unlike Rule, it is the same on hosts that have the same firewall.
 	Chain string `json:"chain,omitempty"`
 	// Managed says that the rule is one of firewalld's or ufw's.
@@ -177,7 +177,7 @@ func (w *Witness) Close(pluginRules []string) Testimony {
 		testimony.Notes = append(testimony.Notes, note)
 	}
 	for _, address := range w.Addresses {
-		for _, chain := range w.tracer.Suspects(address.Is6(), node.Prerouting, node.Input, node.Output) {
+		for _, chain := range w.tracer.Suspects(address.Is6(), rules.Prerouting, rules.Input, rules.Output) {
 			testimony.Suspects = append(testimony.Suspects, chain.String())
 		}
 	}

@@ -1,0 +1,5 @@
+//go:build full
+
+package verdicts_test
+
+func init() { seeds = 150 }
