@@ -23,6 +23,8 @@ type Neighbours struct {
 	// Firewalls are those that are on, or that still hold rules of ours.
 	Firewalls []HostFirewall
 	Guard     NodePortGuard
+	// EarlierIPSets says that firewalld still has the ipsets of release 0.2.0.
+	EarlierIPSets bool
 	// RulesetFlush is nil unless an enabled nftables.service deletes everybody's rules.
 	RulesetFlush *RulesetFlush
 	// NetworkManager and Networkd are nil unless they run or are enabled. Both are described without our own drop-ins.

@@ -89,7 +89,8 @@ func planAll(opts node.Options, facts *node.Facts) *Plan {
 		p.Steps = slices.Concat(left.Routes, removed.Steps, left.Steps, set.Steps, written.Steps, reloaded.Steps, opened.Steps, record.after)
 	} else {
 		// Live values precede the boot files, so that one that the kernel rejects is never persisted.
-		p.Steps = slices.Concat(installed.Steps, loaded.Steps, record.before, set.Steps, written.Steps, reloaded.Steps, opened.Steps, removed.Steps, record.after)
+		p.Steps = slices.Concat(installed.Steps, loaded.Steps, record.before, set.Steps, written.Steps, reloaded.Steps, opened.Steps,
+			reviveProxy(needs, facts, opened), removed.Steps, record.after)
 	}
 	if len(set.Unblocking) > 0 {
 		// No package can be downloaded before this.

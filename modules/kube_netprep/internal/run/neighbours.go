@@ -2,6 +2,7 @@ package run
 
 import (
 	"slices"
+	"syscall"
 
 	"kube_netprep/modules/kube_netprep/internal/engine"
 	"kube_netprep/modules/kube_netprep/internal/host/firewalld"
@@ -37,6 +38,7 @@ func observeNeighbours(image bool, processes []node.Process, kernel node.Netfilt
 			neighbours.Firewalls = append(neighbours.Firewalls, *firewall)
 		}
 	}
+	neighbours.EarlierIPSets = zones != nil && firewalld.HasEarlierIPSets(root)
 	neighbours.NetworkManager, neighbours.Networkd = netmanager.Observe(root, processes)
 	return neighbours
 }
@@ -100,4 +102,10 @@ func changeGuard(s step.GuardNodePorts) error {
 	return nodeports.Set(*s.After, s.Live)
 }
 
-func reloadDaemon(s step.ReloadDaemon) engine.Outcome { return outcomeOf(netmanager.Reload(s.Name)) }
+func reloadDaemon(s step.ReloadDaemon) engine.Outcome {
+	if s.PID != 0 {
+		// A service manager takes a gentler signal for a wish to stop, and may not start the daemon again.
+		return outcomeOf(syscall.Kill(s.PID, syscall.SIGKILL))
+	}
+	return outcomeOf(netmanager.Reload(s.Name))
+}
