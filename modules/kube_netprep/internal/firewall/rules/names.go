@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -123,7 +124,7 @@ func (r Place) String() string {
 	return fmt.Sprintf("the rule with handle %d (%s) in %s", r.Handle, about, r.Chain)
 }
 
-// IsOneOf reports whether a pattern matches the rule's chain, its table or its comment. A pattern may end in *.
+// IsOneOf reports whether a pattern matches the rule's chain, its table or its comment.
 func (r Place) IsOneOf(patterns []string) bool {
 	return matchesAny(patterns, r.Chain.Name, r.Chain.Table, r.Comment)
 }
@@ -135,8 +136,19 @@ func (r *Rule) IsOneOf(patterns []string) bool {
 
 func matchesAny(patterns []string, names ...string) bool {
 	for _, pattern := range patterns {
-		stem, isOpen := strings.CutSuffix(pattern, "*")
-		if slices.ContainsFunc(names, func(name string) bool { return name == stem || isOpen && strings.HasPrefix(name, stem) }) {
+		// Every rule of a large firewall is asked, and few names begin as a pattern does.
+		stem := pattern
+		if i := strings.IndexAny(pattern, `*?[\`); i >= 0 {
+			stem = pattern[:i]
+		}
+		if slices.ContainsFunc(names, func(name string) bool {
+			if !strings.HasPrefix(name, stem) {
+				return false
+			}
+			// A comment may hold a slash, which * does not match.
+			matches, _ := path.Match(pattern, strings.ReplaceAll(name, "/", " "))
+			return matches
+		}) {
 			return true
 		}
 	}
