@@ -12,8 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/netfilter"
+	"kube_netprep/modules/kube_netprep/internal/host/netfilter/ruleset"
 	"kube_netprep/modules/kube_netprep/internal/host/network"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
@@ -53,7 +55,9 @@ func look() (*Evidence, error) {
 		return e, nil
 	}
 	e.LocalhostPackets = int(proxy.series("iptables_localhost_nodeports_accepted_packets_total")[""])
-	e.DropsForwarded = slices.ContainsFunc(netfilter.Observe().ForwardDrop, func(chain node.Object) bool { return chain.Table == "filter" && chain.Name == "FORWARD" })
+	e.DropsForwarded = slices.ContainsFunc(ruleset.Snapshot(netfilter.Observe()).Bases, func(b rules.Base) bool {
+		return b.Table == "filter" && b.Name == "FORWARD" && b.DropPolicy
+	})
 
 	count := translatedFlows
 	if e.Mode == node.IPVS {
