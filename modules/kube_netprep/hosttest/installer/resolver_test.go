@@ -98,6 +98,8 @@ func TestASearchDomainAnswersEveryName(t *testing.T) {
 	assert.Equal(t, rightAddress, h.resolve(""))
 	assert.Equal(t, wildcardAddress, h.resolve("/etc/resolv.conf"))
 
+	// Pods have an nsswitch.conf of their own, so the host's must not hide the wildcard.
+	h.Sh("sed -i 's/^hosts:.*/hosts: files/' /etc/nsswitch.conf")
 	for _, result := range []lab.Result{h.Check(args), h.MustApply(args.With(lab.Args{"verify": "never"}))} {
 		assert.Equal(t, "untested", result.Outcome("resolver/search-domains"))
 	}
@@ -109,6 +111,7 @@ func TestASearchDomainAnswersEveryName(t *testing.T) {
 	stop()
 	assert.Equal(t, "untested", h.MustApply(args).Outcome("resolver/search-domains"), "silence is no pass")
 	nameServer(h.Outside(), "192.0.2.1")
+	h.Sh("sed -i 's/^hosts:.*/hosts: dns/' /etc/nsswitch.conf")
 	assert.Equal(t, rightAddress, h.resolve("/etc/resolv.conf"))
 	assert.Equal(t, "passed", h.MustApply(args.With(lab.Args{"verify": "always"})).Outcome("resolver/search-domains"))
 	asked := queries()

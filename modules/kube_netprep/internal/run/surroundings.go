@@ -20,7 +20,7 @@ func (h *host) withSurroundings(p *plan.Plan, changed bool) node.Record {
 	}
 	record.Addresses = p.AddressesToRecord(facts)
 	if domains := p.SearchDomains(facts); h.searchIsDue(domains, record.SearchAnswers, changed) {
-		h.Log.Time(timeline.Test, "the search domains, at the host's resolver", func() { record.SearchAnswers = search.Ask(domains) })
+		h.Log.Time(timeline.Test, "the search domains, at the host's resolver", func() { record.SearchAnswers = search.Ask(p.PodResolver(p.Facts).Servers, domains) })
 	}
 	return record
 }

@@ -3,11 +3,9 @@ package peer
 import (
 	"cmp"
 	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"net"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -23,57 +21,13 @@ import (
 
 const usualDomain = "cluster.local"
 
-// refusal is a DNS server's answer that is not the one wanted.
-type refusal string
-
-func (r refusal) Error() string { return "the DNS server answers " + string(r) }
-
-var refusals = map[dnsmessage.RCode]refusal{
-	dnsmessage.RCodeSuccess: "that the name has no address", dnsmessage.RCodeNameError: "NXDOMAIN",
-	dnsmessage.RCodeServerFailure: "SERVFAIL", dnsmessage.RCodeRefused: "REFUSED",
-}
-
-// lookup is the Talk that asks for a name's address, and hands it to found. An answer without one is a refusal, unless its code is accepted.
-func lookup(name string, ipv6 bool, found func(netip.Addr), accepted ...dnsmessage.RCode) dial.Talk {
-	return func(conn net.Conn) error {
-		asked, err := dnsmessage.NewName(strings.TrimSuffix(name, ".") + ".")
-		if err != nil {
-			return refusal("nothing, since that is no name")
-		}
-		question := dnsmessage.Question{Name: asked, Class: dnsmessage.ClassINET, Type: map[bool]dnsmessage.Type{false: dnsmessage.TypeA, true: dnsmessage.TypeAAAA}[ipv6]}
-		header := dnsmessage.Header{ID: binary.BigEndian.Uint16([]byte(rand.Text())), RecursionDesired: true}
-		query, err := (&dnsmessage.Message{Header: header, Questions: []dnsmessage.Question{question}}).Pack()
-		if err != nil {
-			return refusal("nothing, since that is no name")
-		}
-		var answer dnsmessage.Message
-		if err := dial.Ask(query, func(got []byte) bool { return answer.Unpack(got) == nil && answer.ID == header.ID })(conn); err != nil {
-			return err
-		}
-		for _, record := range answer.Answers {
-			switch body := record.Body.(type) {
-			case *dnsmessage.AResource:
-				found(netip.AddrFrom4(body.A))
-				return nil
-			case *dnsmessage.AAAAResource:
-				found(netip.AddrFrom16(body.AAAA))
-				return nil
-			}
-		}
-		if slices.Contains(accepted, answer.RCode) {
-			return nil
-		}
-		return cmp.Or(refusals[answer.RCode], refusal(answer.RCode.String()))
-	}
-}
-
 func ignore(netip.Addr) {}
 
 // resolveQuietly returns the address that the first pod to get an answer is given. Its failures are not reported.
 func (e *examiner) resolveQuietly(v *live.View, sources []anchor, name string) (address netip.Addr) {
 	for _, source := range sources {
 		if v.DNS.Server.IsValid() && !address.IsValid() {
-			talk := lookup(name, v.DNS.Server.Is6(), func(found netip.Addr) { address = found })
+			talk := dial.Lookup(name, v.DNS.Server.Is6(), func(found netip.Addr) { address = found })
 			_ = from(source, dial.UDP, netip.AddrPortFrom(v.DNS.Server, 53), "", talk).TryFor(e.timeout / mostAnchors)
 		}
 	}
@@ -92,7 +46,7 @@ func (e *examiner) tryDNS(v *live.View) {
 	if v.DNS.Domain == "" {
 		accepted = append(accepted, dnsmessage.RCodeNameError)
 	}
-	talk := lookup("kubernetes.default.svc."+cmp.Or(v.DNS.Domain, usualDomain), told.Addr().Is6(), ignore, accepted...)
+	talk := dial.Lookup("kubernetes.default.svc."+cmp.Or(v.DNS.Domain, usualDomain), told.Addr().Is6(), ignore, accepted...)
 	ask := func(kind live.Kind, to netip.AddrPort, target string, port uint16, unserved live.Unserved) (way, bool) {
 		return e.try(row{live.Trial{Kind: kind, IPv6: to.Addr().Is6()}, lists.Map(e.sources(to.Addr().Is6()), func(a anchor) way {
 			w := from(a, dial.UDP, to, target, talk)
@@ -131,7 +85,7 @@ func (e *examiner) tryOutside(v *live.View, toServer way) {
 	if !isOwn {
 		return
 	}
-	talk := lookup("kube-netprep-"+strings.ToLower(rand.Text()[:12])+".invalid", false, ignore, dnsmessage.RCodeSuccess, dnsmessage.RCodeNameError)
+	talk := dial.Lookup("kube-netprep-"+strings.ToLower(rand.Text()[:12])+".invalid", false, ignore, dnsmessage.RCodeSuccess, dnsmessage.RCodeNameError)
 	toServer.Attempt.From = netip.AddrPortFrom(toServer.Attempt.From.Addr(), 0)
 	toServer.Test.From.At, toServer.Talk = toServer.Attempt.From, talk
 	if _, passed := e.try(row{live.Trial{Kind: live.DNSOutside}, []way{toServer}, directPort}); passed {
@@ -201,8 +155,8 @@ func (e *examiner) resolveRequested(v *live.View, source anchor, host string) (a
 	}
 	w := from(source, dial.UDP, netip.AddrPortFrom(v.DNS.Server, 53), "the cluster's DNS, for the name "+strconv.Quote(host), func(conn net.Conn) (err error) {
 		for _, name := range names {
-			err = lookup(name, source.Addresses[0].Is6(), func(found netip.Addr) { address = found })(conn)
-			if _, isRefusal := errors.AsType[refusal](err); !isRefusal {
+			err = dial.Lookup(name, source.Addresses[0].Is6(), func(found netip.Addr) { address = found })(conn)
+			if _, isRefusal := errors.AsType[dial.Refusal](err); !isRefusal {
 				break
 			}
 		}

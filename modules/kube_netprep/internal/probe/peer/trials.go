@@ -92,7 +92,7 @@ func (e *examiner) try(r row) (passing way, passed bool) {
 		}
 		all.Wait()
 		for i, w := range r.ways {
-			if refused, isRefusal := errors.AsType[refusal](errs[i]); isRefusal {
+			if refused, isRefusal := errors.AsType[dial.Refusal](errs[i]); isRefusal {
 				w.Refusal = string(refused)
 			} else if w.Symptom = dial.SymptomOf(errs[i]); errs[i] == nil {
 				passing, r.Passed = w, true
