@@ -79,9 +79,10 @@ DOCUMENTATION:
       version_added: "0.2.0"
       description:
         - >-
-          The address at which other nodes reach this one. Give one for each IP stack.
+          The address at which other nodes reach this one. Give one for each IP stack. Without it kubelet usually
+          takes that of the default route.
         - >-
-          When unset: the one that kubelet takes, which is usually that of the default route.
+          When unset: the one that kubelet takes.
       type: list
       elements: str
     node_address_pinned:
@@ -284,10 +285,10 @@ DOCUMENTATION:
       description:
         - >-
           How the plugin filters and translates packets, where it has a choice. Calico has all three, and flannel and
-          canal the first two. With C(ebpf), Calico replaces kube-proxy.
+          canal the first two. With C(ebpf), Calico replaces kube-proxy. If it is unset and kube-proxy is in nftables
+          mode, Calico and canal get the needs of both iptables and nftables.
         - >-
-          When unset: the plugin's usual one. Beside kube-proxy in nftables mode, Calico and canal get the needs of
-          both iptables and nftables.
+          When unset: the plugin's usual one.
       type: str
       choices:
         - iptables
