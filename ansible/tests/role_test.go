@@ -79,7 +79,7 @@ func TestPreflightSeesAKubeletThatStartedLater(t *testing.T) {
 	t.Parallel()
 	const task = "Look at the host as kubeadm will find it"
 	const preflight = `
-vars: {kubeadm_ignore_preflight_errors: [NumCPU]}
+vars: {kubeadm_ignore_preflight_errors: [NumCPU], flannel_interface: "{{ a_fact_that_was_not_gathered }}"}
 tasks:
   - import_role: {name: ` + module + `, tasks_from: preflight}
   - {name: list, debug: {msg: "{{ kube_netprep_result.ignore_preflight_errors | join(',') }}"}}`

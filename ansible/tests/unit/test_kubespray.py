@@ -20,10 +20,12 @@ def options(*args, **more):
     return without(all_options(*args, **more), "node_roles")
 
 
-def test_the_variables_are_those_of_the_argument_specs():
+def test_every_variable_is_in_the_argument_specs_or_the_manual():
     specs = yaml.safe_load((ROOT / "ansible/roles/kube_netprep/meta/argument_specs.yml").read_text())
     documented = specs["argument_specs"]["prepare"]["options"]
-    assert {name for name in documented if not name.startswith("kube_netprep_")} == kubespray.VARIABLES
+    in_the_manual = kubespray.VARIABLES.difference(documented)
+    assert {name for name in documented if not name.startswith("kube_netprep_")} <= kubespray.VARIABLES
+    assert [name for name in in_the_manual if f"`{name}`" not in (ROOT / "docs/kubespray.md").read_text()] == []
 
 
 def test_only_kubesprays_own_names_are_read_and_the_mapping_wins():

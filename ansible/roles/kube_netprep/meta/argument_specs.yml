@@ -97,13 +97,6 @@ argument_specs:
         description: >-
           Gives C(network_tunnel_port) with its plugin.
       flannel_vxlan_port: *calico_vxlan_port
-      flannel_interface: &flannel_interface
-        <<: *untyped
-        description: >-
-          Gives C(tunnel_interface) with its plugin, if it names one interface or the node's address.
-      flannel_interface_regexp: *flannel_interface
-      calico_ip_auto_method: *flannel_interface
-      calico_ip6_auto_method: *flannel_interface
       calico_datastore: &calico_datastore
         <<: *untyped
         description: >-

@@ -59,7 +59,8 @@ const (
 	anAddressMethod    Gift = "address_method"
 )
 
-// Meanings words each gift for the role's documentation.
+// Meanings words the gifts for the role's argument specs. Ansible fails on a variable there that it cannot template, so
+// those about interfaces, which are often made from facts, are left to the manual.
 var Meanings = map[Gift]string{
 	aSwitch: givesTunnels, aMode: givesTunnels, aTunnel: givesTunnels,
 	aVXLANPort: "Gives `network_tunnel_port` with its plugin.",
@@ -67,13 +68,11 @@ var Meanings = map[Gift]string{
 	aDataStore: "If its plugin keeps its data in etcd, every node may reach etcd.",
 	aPort:      "Adds its port to `additional_flows`.",
 	aPool:      givesPool, aPoolMode: givesPool,
-	anInterface: givesInterface, anInterfacePattern: givesInterface, anAddressMethod: givesInterface,
 }
 
 const (
-	givesTunnels   = "Gives `network_tunnels` with its plugin."
-	givesPool      = "With `cluster-pool`, its plugin's pool replaces `kube_pods_subnet`."
-	givesInterface = "Gives `tunnel_interface` with its plugin, if it names one interface or the node's address."
+	givesTunnels = "Gives `network_tunnels` with its plugin."
+	givesPool    = "With `cluster-pool`, its plugin's pool replaces `kube_pods_subnet`."
 )
 
 // InventoryNames returns the whole table.

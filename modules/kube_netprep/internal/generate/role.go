@@ -109,7 +109,9 @@ func writeVariables(w yamlWriter, options *spec.Schema, others []roleVariable) {
 		variable(other.Name, other.Description)
 	}
 	for _, other := range catalog.InventoryNames().Variables {
-		variable(other.Name, catalog.Meanings[other.Gives])
+		if meaning, isListed := catalog.Meanings[other.Gives]; isListed {
+			variable(other.Name, meaning)
+		}
 	}
 }
 
