@@ -77,6 +77,11 @@ func TestNoSlipInTheOptionsCutsOffANodeInUse(t *testing.T) {
 			s.expectCluster()
 			require.Equal(t, prepared, rules())
 
+			slipped := s.MustApply(lab.Args{"network_tunnels": "[]", "kube_network_plugin": "cni", "additional_sysctl": "net.core.somaxconn=5000"})
+			assert.NotContains(t, fmt.Sprint(slipped.Actions), "all traffic")
+			mended := s.MustApply(lab.Args{"remove_stale": true})
+			assert.Equal(t, "5000", mended.Need("net.core.somaxconn").Value, "a slip does not go on record, and what came with it does")
+
 			added := command(t, s.Host, "--apply", "cluster_nodes=192.0.2.20")
 			assert.Contains(t, admittedNodes(t, added), "192.0.2.20")
 			assert.Empty(t, firewallActions(command(t, s.Host, "--apply", "remove_stale=true")), "the earlier nodes stay on record")

@@ -41,6 +41,8 @@ func clientsAreRemembered(t *testing.T, p product, s *site) {
 	expect(s.MustApply(args))
 	s.MustApply(args.With(lab.Args{"cluster_clients": everyone}))
 	expect(s.MustApply(args.With(fewClients).With(lab.Args{"manage_firewall": false})))
+	expect(s.MustApply(args.With(lab.Args{"cluster_clients": []string{lab.OutsiderIPv4, lab.OutsiderIPv6}, "manage_firewall": false})), apiServer...)
+	s.MustApply(args.With(fewClients))
 
 	s.Sh(fmt.Sprintf(p.open, 6443))
 	assert.Contains(t, s.MustApply(args).Finding("clients_not_enforced").Message, "admit everyone to 6443/tcp")
@@ -82,8 +84,10 @@ func TestOutsidersReachNoServiceAndNoPod(t *testing.T) {
 		s.MustApply(managed)
 		expect(true)
 		s.listening(nil, func() { s.expect(s.outsider, "", []string{"10.244.202.2"}, []string{"tcp/8080"}, nil) })
-		s.MustApply(managed.With(fewClients))
+		inUse(s.Host)
+		s.MustApply(managed.With(fewClients).With(lab.Args{"kube_service_addresses": "10.200.0.0/16", "remove_stale": true}))
 		expect(false)
+		stop(s.Host, "kubelet")
 
 		s.MustApply(reset)
 		paste(s.Host, s.MustApply(known.With(fewClients)).Finding("firewall_blocks").Fix)

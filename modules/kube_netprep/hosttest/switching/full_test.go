@@ -148,7 +148,9 @@ func TestThereAndBackBehindFirewalld(t *testing.T) {
 func TestLeavingNFTablesOpensNoNodePortOnASecondNetwork(t *testing.T) {
 	c := kube.Start(t, kube.Options{Unprepared: true})
 	second := c.SecondNIC(c.Nodes[1], false)
-	reaches := func() bool { return len(kube.On(c.Switch.Host).Call(kube.Briefly, kube.TCP(second, kube.NodePort))) == 0 }
+	reaches := func() bool {
+		return len(kube.On(c.Switch.Host).Call(kube.Briefly, kube.TCP(second, kube.NodePort))) == 0
+	}
 	require.False(t, reaches())
 
 	// Nothing of ours has run on this cluster, and the inventory says nothing but the mode.

@@ -46,7 +46,9 @@ func modes(c *kube.Cluster) (running []string) {
 	return running
 }
 
-func everywhere(c *kube.Cluster, mode string) []string { return slices.Repeat([]string{mode}, len(c.Joined())) }
+func everywhere(c *kube.Cluster, mode string) []string {
+	return slices.Repeat([]string{mode}, len(c.Joined()))
+}
 
 // objects describes all of the cluster that a switch may touch. A pod counts by its owner, its template and its node.
 func objects(c *kube.Cluster) string {
@@ -129,5 +131,7 @@ func barNFTables(t *testing.T, h *lab.Host) {
 	h.Sh(`(echo 'add table ip kube-proxy { flags owner; }'; exec sleep inf) 2>/dev/null | nft -i >/dev/null 2>&1 &
 		echo $! >/run/owner.pid
 		` + lab.Until("nft list tables | grep -q 'ip kube-proxy'"))
-	t.Cleanup(func() { h.Sh("kill $(cat /run/owner.pid); " + lab.Until("! nft list tables | grep -q 'ip kube-proxy'")) })
+	t.Cleanup(func() {
+		h.Sh("kill $(cat /run/owner.pid); " + lab.Until("! nft list tables | grep -q 'ip kube-proxy'"))
+	})
 }

@@ -104,7 +104,8 @@ func (c Cluster) limitsClients() bool {
 	return node.Options{ClusterClients: c.Clients, IPv4: c.IPv4, IPv6: c.IPv6}.LimitsClients()
 }
 
-var guardOnRecord = "table " + node.GuardTable.String()
+// servicesOnRecord names the Service networks in the record. They are there without the table too, for the day that it comes.
+const servicesOnRecord = "the Service networks"
 
 // guardedServices are the Service networks. A node in use keeps the earlier ones too, since nothing here shows which are real.
 func (in Input) guardedServices() node.Networks {
@@ -112,7 +113,7 @@ func (in Input) guardedServices() node.Networks {
 	if len(services) == 0 {
 		services = append(services, catalog.KubeadmServices)
 	}
-	if earlier := in.Recorded.Find(node.KindFirewallRule, guardOnRecord); earlier != nil && in.InUse && !in.Force {
+	if earlier := in.Recorded.Find(node.KindFirewallRule, servicesOnRecord); earlier != nil && in.InUse && !in.Force {
 		services = append(services, lists.Map(strings.Fields(earlier.Value), node.ParseNetwork)...)
 	}
 	// A hostPort and a load balancer have addresses in the host's networks, and stay as Kubernetes publishes them.
@@ -130,10 +131,14 @@ func (in Input) guard(plan resource.Plan, openings []node.Opening) resource.Plan
 	if in.Guard.Present {
 		change.Before = new(cmp.Or(in.Guard.Ruleset, "incomplete\n"))
 	}
+	forClients := []string{"cluster_clients"}
+	if len(openings) > 0 {
+		services := strings.Join(lists.Map(in.guardedServices(), netip.Prefix.String), " ")
+		plan.Owned = append(plan.Owned, node.Owned{Kind: node.KindFirewallRule, Name: servicesOnRecord, Value: services, NeededBy: forClients})
+	}
 	if ruleset != "" {
 		change.After = &ruleset
-		services := strings.Join(lists.Map(in.guardedServices(), netip.Prefix.String), " ")
-		plan.Owned = append(plan.Owned, node.Owned{Kind: node.KindFirewallRule, Name: guardOnRecord, Value: services, NeededBy: []string{"cluster_clients"}})
+		plan.Owned = append(plan.Owned, node.Owned{Kind: node.KindFirewallRule, Name: "table " + node.GuardTable.String(), NeededBy: forClients})
 	}
 	failure, hasFailed := in.Failures.Of(node.KindFile, node.GuardFile)
 	switch {

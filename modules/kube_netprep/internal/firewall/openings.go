@@ -224,17 +224,18 @@ func sourcesOf(openings []node.Opening) []netip.Prefix {
 	return lists.Map(openings, func(o node.Opening) netip.Prefix { return o.Source })
 }
 
-// narrowed returns the openings without those clients that are no longer allowed.
-func narrowed(firewall node.HostFirewall, allowed node.Networks) (openings []node.Opening) {
-	outsiders := node.Networks{node.AnyIPv4, node.AnyIPv6}.Without(allowed...)
+// forClients returns our openings with these as their clients.
+func forClients(firewall node.HostFirewall, clients node.Networks) (openings []node.Opening) {
+	done := map[node.Opening]bool{}
 	for _, o := range firewall.Ours {
-		servesHostPorts := o.Kind == node.ToPods && firewall.Name == node.Firewalld
-		if o.From != node.FromClients || o.BySet || servesHostPorts || slices.Contains(allowed, o.Source) {
+		// firewalld's rule for traffic to the pods serves the hostPorts too.
+		if o.From != node.FromClients || o.BySet || o.Kind == node.ToPods && firewall.Name == node.Firewalld {
 			openings = append(openings, o)
-			continue
-		}
-		for _, o.Source = range (node.Networks{o.Source}).Without(outsiders...) {
-			openings = append(openings, o)
+		} else if o.Source = (netip.Prefix{}); !done[o] {
+			done[o] = true
+			for _, o.Source = range ofStack(clients, o.IPv6) {
+				openings = append(openings, o)
+			}
 		}
 	}
 	return openings

@@ -138,7 +138,7 @@ func (in Input) wanted(firewall node.HostFirewall, managed bool) (wanted needs, 
 	if !in.Retire {
 		if clients := in.Cluster.Clients; clients != nil {
 			// cluster_clients takes effect at once.
-			firewall.Ours = narrowed(firewall, node.Merge(slices.Concat(clients, in.Cluster.Nodes, AdmittedNodes(in.Firewalls))...))
+			firewall.Ours = forClients(firewall, node.Merge(slices.Concat(clients, in.Cluster.Nodes, AdmittedNodes(in.Firewalls))...))
 		}
 		kept = wanted.lacks(lists.Where(firewall.Ours, func(o node.Opening) bool { return !managed || o.Kind != node.ShutZone }))
 		wanted = wanted.including(kept)

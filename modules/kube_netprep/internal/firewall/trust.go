@@ -17,6 +17,10 @@ func (c Cluster) trustedLinks(firewall node.HostFirewall) []string {
 	if len(c.TunnelFlows) > 0 {
 		links = append(links, c.Plugin.TunnelInterfaces...)
 	}
+	if len(c.Plugin.Pods.Links()) == 0 {
+		// A slip in the plugin's name must not widen what a running cluster's pods are known by.
+		return c.linksInUse(firewall.Ours)
+	}
 	matchesStranger := slices.ContainsFunc(c.Network.Links, func(link node.Link) bool {
 		return !catalog.MadeByCluster(link.Name) && mayBeOneOf([]string{link.Name}, links)
 	})
@@ -24,10 +28,24 @@ func (c Cluster) trustedLinks(firewall node.HostFirewall) []string {
 	takenByZone := slices.ContainsFunc(firewall.Zones, func(zone node.Zone) bool {
 		return !zone.Accepts && (overlaps(zone.Sources, c.Pods) || len(zone.Interfaces) > 0 && mayBeOneOf(links, zone.Interfaces))
 	})
-	if len(c.Plugin.Pods.Links()) == 0 || matchesStranger || takenByZone || firewall.DeniesInEveryZone {
+	if matchesStranger || takenByZone || firewall.DeniesInEveryZone {
 		return nil
 	}
 	return lists.Map(links, func(link string) string { return strings.Replace(link, "*", "+", 1) })
+}
+
+// linksInUse returns the interfaces that the openings name, if all the host's pods are behind them.
+func (c Cluster) linksInUse(openings []node.Opening) (links []string) {
+	for _, o := range openings {
+		if o.Link != "" {
+			links = lists.Union(links, o.Link)
+		}
+	}
+	pods := catalog.PodNetworks(c.Network)
+	if len(pods) == 0 || slices.ContainsFunc(pods, func(r node.Route) bool { return !mayBeOneOf([]string{r.Link}, links) }) {
+		return nil
+	}
+	return links
 }
 
 func overlaps(some, others []netip.Prefix) bool {

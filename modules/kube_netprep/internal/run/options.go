@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/engine"
+	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/firewall"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
 	"kube_netprep/modules/kube_netprep/internal/lists"
@@ -73,8 +75,8 @@ func withRecorded(args, recorded map[string]any, names ...string) map[string]any
 }
 
 // recordOptions keeps the options that now describe the host, for later runs and for the command on the node.
-func recordOptions(request Request, course *engine.Run) {
-	last := course.Last
+func (h *host) recordOptions(course *engine.Run) {
+	request, last := h.Request, course.Last
 	// A run that failed after it had limited the clients must not let the next one forget them.
 	reachedFirewall := slices.ContainsFunc(course.Done, func(a node.Action) bool { return a.Kind == node.KindFirewallRule })
 	switch {
@@ -100,7 +102,39 @@ func recordOptions(request Request, course *engine.Run) {
 			}
 		}
 	}
+	if !last.Retire && !request.Options.Force {
+		h.leaveOutSlips(args)
+	}
 	state.WriteOptions(args)
+}
+
+// leaveOutSlips puts back the recorded value of each option that the node contradicts. On record, such a value would
+// outlive the slip in every run that does not name the option.
+func (h *host) leaveOutSlips(args map[string]any) {
+	earlier, _ := state.ReadOptions()
+	changed := lists.Where(slices.Sorted(maps.Keys(args)), func(name string) bool {
+		return !strings.HasPrefix(name, "manage_") && name != rememberedEverywhere && fmt.Sprint(args[name]) != fmt.Sprint(earlier[name])
+	})
+	if earlier == nil || len(changed) == 0 || h.inUseAtStart == nil {
+		return
+	}
+	facts := *h.inUseAtStart
+	observeDependents(&facts)
+	wouldDisrupt := func(names ...string) bool {
+		trial := withRecorded(earlier, args, names...)
+		// Nothing is retired while another mode runs, and that would hide the answer.
+		maps.Copy(trial, map[string]any{"remove_stale": true, "kube_proxy_mode": nil, "kube_proxy_remove": nil})
+		opts, _, _ := spec.Parse(trial)
+		return slices.ContainsFunc(plan.Make(opts, &facts).Findings, func(f node.Finding) bool { return f.Code == finding.WouldDisrupt })
+	}
+	if !wouldDisrupt(changed...) || wouldDisrupt() {
+		return
+	}
+	for _, name := range lists.Where(changed, func(name string) bool { return wouldDisrupt(name) }) {
+		if args[name] = earlier[name]; args[name] == nil {
+			delete(args, name)
+		}
+	}
 }
 
 func isNotAmong(items []any) func(any) bool {

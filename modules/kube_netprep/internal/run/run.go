@@ -64,7 +64,7 @@ func Do(request Request) (result.Run, error) {
 		course.Done = slices.DeleteFunc(course.Done, func(a node.Action) bool { return a.Name == node.StateFile })
 	}
 	if !request.Check && !opts.Resets() {
-		recordOptions(request, course)
+		h.recordOptions(course)
 	}
 	done := result.Run{Run: course, Check: request.Check}
 	if course.Unsettled {
@@ -81,6 +81,8 @@ type host struct {
 	looked       bool
 	modeAtStart  node.Mode
 	stateAtStart node.File
+	// inUseAtStart is the first look at a node in use.
+	inUseAtStart *node.Facts
 	// packageManager is that of the latest look.
 	packageManager string
 }
@@ -89,6 +91,9 @@ func (h *host) look(attempts node.Attempts) (planned *plan.Plan) {
 	facts := observe(h.Options, h.Log)
 	if !h.looked {
 		h.looked, h.modeAtStart, h.stateAtStart = true, facts.Record.Mode, facts.Files[node.StateFile]
+		if facts.Kubernetes.InUse() && !h.Options.Resets() {
+			h.inUseAtStart = facts
+		}
 	}
 	facts.Inventory = h.Inventory
 	facts.ModeAtStart, facts.Attempts, h.packageManager = h.modeAtStart, attempts, facts.Packages.Manager
