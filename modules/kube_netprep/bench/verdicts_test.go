@@ -13,11 +13,11 @@ import (
 	"kube_netprep/molecule/lab"
 )
 
-// bans writes one line for each of many scattered addresses.
+// bans writes one line for each of many addresses, of which no two are neighbours.
 func bans(count int, format string) string {
 	var text strings.Builder
 	for i := range count {
-		fmt.Fprintf(&text, format+"\n", fmt.Sprintf("100.%d.%d.7", 64+i/250, i%250))
+		fmt.Fprintf(&text, format+"\n", fmt.Sprintf("100.%d.%d.%d", 64+i/25000, i/100%250, 2*(i%100)+1))
 	}
 	return text.String()
 }

@@ -13,7 +13,7 @@ func TestWhatManageFirewallCannotDoSafely(t *testing.T) {
 	t.Parallel()
 	h := lab.Node(t, withFirewalls)
 	ufw.switchOn(h)
-	args := lab.Args{"manage_firewall": true, "cluster_nodes": "192.0.2.12,10.1.2.3", "kube_pods_subnet": "10.244.0.0/16"}
+	args := lab.Args{"manage_firewall": true, "cluster_nodes": "192.0.2.10,192.0.2.12,10.1.2.3", "kube_pods_subnet": "10.244.0.0/16"}
 
 	t.Run("a pod subnet that holds other machines", func(t *testing.T) {
 		before := h.Fingerprint()
@@ -65,6 +65,7 @@ func TestFirewalldThatRunsOtherwiseThanItIsSaved(t *testing.T) {
 	t.Parallel()
 	h := lab.Node(t, withFirewalls)
 	firewalld.switchOn(h)
+	managed := managed.With(lab.Args{"cluster_nodes": []string{lab.NodeIPv4, lab.OutsideIPv4, lab.NodeIPv6, lab.OutsideIPv6}})
 	requireReady(t, h.MustApply(managed))
 	h.Sh("firewall-cmd --add-port=2222/tcp; firewall-cmd --zone=public --add-interface=eth0")
 	requireReady(t, h.Check(managed))

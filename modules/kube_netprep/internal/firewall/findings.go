@@ -146,7 +146,10 @@ func traffic(obstacles []obstacle) string {
 
 // aboutUnlisted says that the rules go by a list of nodes which is not whole.
 func (e *evidence) aboutUnlisted(obstacles []obstacle) []node.Finding {
-	shutOut := lists.Where(obstacles, func(o obstacle) bool { return o.unlisted && o.weight == certain })
+	shutOut := lists.Where(obstacles, func(o obstacle) bool {
+		d, _ := e.daemon(o.owner)
+		return o.unlisted && o.weight == certain && !d.stuck
+	})
 	if len(shutOut) == 0 {
 		return nil
 	}
