@@ -4,6 +4,7 @@ package bench_test
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -20,6 +21,19 @@ func bans(count int, format string) string {
 		fmt.Fprintf(&text, format+"\n", fmt.Sprintf("100.%d.%d.%d", 64+i/25000, i/100%250, 2*(i%100)+1))
 	}
 	return text.String()
+}
+
+// processorTime is the least of a few runs. The two sizes cannot take turns, so the clock would measure the machine's other load.
+func (p program) processorTime(t *testing.T) time.Duration {
+	t.Helper()
+	least := math.Inf(1)
+	for range 3 {
+		var user, system float64
+		_, err := fmt.Sscan(p.host.Sh(lab.Quote("bash", "-c", "TIMEFORMAT='%U %S'; { time "+p.line+" >/dev/null; } 2>&1")), &user, &system)
+		require.NoError(t, err)
+		least = min(least, user+system)
+	}
+	return time.Duration(least * float64(time.Second)).Round(time.Millisecond)
 }
 
 // Each firewall bans many addresses and admits nobody. With no option given, every ban may hold a node or a pod, which is the most work.
@@ -60,7 +74,7 @@ func TestJudgingManyRules(t *testing.T) {
 			for _, count := range c.counts {
 				c.load(h, count)
 				require.Equal(t, "failed", lab.ParseResult(t, []byte(h.Sh(run.line))).Outcome("firewall/input/10250-tcp"))
-				elapsed, _ := inTurns(t, 5, run, program{h, "true"})
+				elapsed := run.processorTime(t)
 				if t.Logf("%d rules take %v", count, elapsed); fewer > 0 {
 					atMost(t, fmt.Sprintf("%d rules against a tenth of them", count), ratio(elapsed, fewer), 12)
 				}

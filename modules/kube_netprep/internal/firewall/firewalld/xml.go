@@ -64,7 +64,7 @@ func (e Element) get(attribute string) string {
 }
 
 func (e Element) all(name string) []Element {
-	return slices.DeleteFunc(slices.Clone(e.Children), func(child Element) bool { return child.XMLName.Local != name })
+	return lists.Where(e.Children, func(child Element) bool { return child.XMLName.Local == name })
 }
 
 // first returns the zero Element when there is no such child.
