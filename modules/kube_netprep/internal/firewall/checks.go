@@ -23,20 +23,20 @@ func (e *evidence) checks(answers []answer) (checks []node.Check) {
 }
 
 func (e *evidence) check(a answer) node.Check {
-	check := node.Check{Name: a.name, Outcome: node.Untested, Topic: "some of the cluster's traffic through the firewall"}
+	check := node.Check{Name: a.name, Outcome: node.Untested, Topic: "part of the firewall"}
 	var worst obstacle
 	if len(a.obstacles) > 0 {
 		worst = slices.MaxFunc(a.obstacles, func(x, y obstacle) int { return int(x.weight - y.weight) })
 	}
 	switch gap := e.gap(); {
 	case worst.weight == certain:
-		check.Outcome, check.Reason = node.Failed, a.traffic()+" is blocked by "+worst.Place.String()
+		check.Outcome, check.Reason = node.Failed, a.traffic()+" is blocked by "+worst.String()
 	case a.lost != nil && e.unlikePods(*a.question) == "":
 		check.Outcome, check.Reason = node.Failed, "a test connection "+a.leg.Words()+" failed, and no firewall rule took it"
 	case a.lost != nil:
 		check.Reason = "a test connection failed, but " + e.unlikePods(*a.question)
 	case worst.weight == probable:
-		check.Reason = worst.Place.String() + " takes it, but " + worst.doubt
+		check.Reason = worst.String() + " takes it, but " + worst.doubt
 	case worst.weight == unknown:
 		if check.Reason = worst.doubt; a.need == byRole {
 			check.Topic = "the ports of the control plane and etcd"

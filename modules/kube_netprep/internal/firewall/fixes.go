@@ -184,7 +184,7 @@ func beforeAReload(firewall node.HostFirewall) string {
 	return "a reload " + strings.Join(effects, ", and ") + ", so first make sure that this shuts nobody out, SSH above all; then "
 }
 
-var placeholder = regexp.MustCompile(`<(\w+)>`)
+var placeholder = regexp.MustCompile(`<(NODE_NETWORK6?|POD_SUBNET6?|source|link|peer)>`)
 
 // withVariables turns each name in angle brackets into a shell variable. Those that the operator must set are checked
 // before anything runs, so that a fix which is pasted too soon changes nothing.
@@ -195,7 +195,7 @@ func withVariables(script string) (_ string, unknown []string) {
 			unknown, checks = append(unknown, name), checks+` "${`+name+`:?}"`
 		}
 	}
-	// The brackets have made their word a quoted one. The script holds only addresses and our own words, so no other quote is empty.
+	// The brackets have made their word a quoted one. Two quotes in a row mean nothing to a shell, wherever they stand.
 	script = strings.ReplaceAll(placeholder.ReplaceAllString(script, `'"$$$1"'`), "''", "")
 	if checks != "" {
 		script = words.Script(":"+checks, script)

@@ -51,7 +51,7 @@ func (e *evidence) answer(q question) answer {
 		}
 		a.obstacles = append(a.obstacles, o)
 	}
-	loss, lost := lists.Find(e.Packets.Losses, func(loss node.Loss) bool { return q.wasLostAs(loss) })
+	loss, lost := lists.Find(e.Packets.Losses, q.wasLostAs)
 	switch {
 	case lost:
 		e.explain(&a, loss, read.Outcome)
@@ -155,7 +155,7 @@ func (e *evidence) obstacle(q *question, denial rules.Denial) obstacle {
 	case isDaemon && !d.Running && !e.Boots:
 		o.weight, o.doubt = unknown, "it is enabled but not running, and systemd did not start this host"
 	case q.need == byRole:
-		o.weight, o.doubt = unknown, denial.Place.String()+" takes it, but only some roles need it, and node_roles is not set"
+		o.weight, o.doubt = unknown, denial.String()+" takes it, but only some roles need it, and node_roles is not set"
 	case toHost && plugin.Pods.AdmitsPods:
 		o.weight, o.doubt = unknown, named(denial.Place)+" takes it, but "+plugin.Name+" usually accepts it ahead of that"
 	case toHost && plugin.Pods.MayAdmitPods && !e.hasPluginsRules(denial.Base):

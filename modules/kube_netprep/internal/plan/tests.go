@@ -100,7 +100,7 @@ func (p *Plan) whyNotYet() string {
 
 func (p *Plan) kernelCheck(whyNot string) (node.Check, []node.Finding) {
 	check := func(outcome node.CheckOutcome, reason string, findings ...node.Finding) (node.Check, []node.Finding) {
-		return node.Check{Name: "packets/kernel", Outcome: outcome, Reason: reason, Topic: "the kernel with real packets"}, findings
+		return node.Check{Name: "packets/kernel", Outcome: outcome, Reason: reason, Topic: "the kernel"}, findings
 	}
 	now, last := p.Facts.KernelTest, p.Facts.Record.KernelTest
 	switch {
@@ -139,7 +139,7 @@ func (p *Plan) kernelFailure(failure node.KernelOutcome) node.Finding {
 
 func (p *Plan) hostPathCheck(whyNot string) (node.Check, []node.Finding) {
 	check := func(outcome node.CheckOutcome, reason string, findings ...node.Finding) (node.Check, []node.Finding) {
-		return node.Check{Name: "packets/host-path", Outcome: outcome, Reason: reason, Topic: "pod traffic with real packets"}, findings
+		return node.Check{Name: "packets/host-path", Outcome: outcome, Reason: reason, Topic: "pod traffic through this host"}, findings
 	}
 	path := p.Facts.HostPath
 	switch obstacle := cmp.Or(path.Skipped, p.hostPathObstacle()); {
@@ -147,6 +147,10 @@ func (p *Plan) hostPathCheck(whyNot string) (node.Check, []node.Finding) {
 		return check(node.Untested, whyNot)
 	case path.Stale && p.Facts.Inert:
 		const changed = "the host's firewall rules or routes have changed since the last test, and check mode does not test"
+		if len(path.Losses) == 0 && p.speaksOfLosses() {
+			// Today's findings say more than that an old pass is stale.
+			return check(node.Untested, changed)
+		}
 		return check(node.Untested, changed, finding.New(finding.HostPathUntested, "host path test", changed+".", "run without check mode, to test again."))
 	case path.Tested && len(path.Losses) == 0:
 		return check(node.Passed, "two throwaway pods connected through this host's firewall and routes")

@@ -2,6 +2,7 @@
 package run
 
 import (
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -51,6 +52,10 @@ func Do(request Request) (result.Run, error) {
 	}
 	defer unlock()
 
+	if !opts.Resets() {
+		// A firewall with tens of thousands of rules is held whole. Under the usual soft limit, collecting would then take most of the time.
+		debug.SetMemoryLimit(80 << 20)
+	}
 	h := &host{Request: request}
 	e := engine.Engine{Look: h.look, Appliers: h.appliers(), Log: request.Log}
 	var course *engine.Run

@@ -31,7 +31,7 @@ func (c Config) entries(parent Element, name string) []*rules.Rule {
 			denying = append(denying, ranked{number(rich.get("priority")), c.richRule(rich, rules.Drop, label)})
 		}
 	}
-	all := append(denying, admitting...)
+	all := slices.Concat(denying, admitting)
 	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Compare(a.priority, b.priority) })
 	return lists.Map(all, func(entry ranked) *rules.Rule { return entry.rule })
 }

@@ -191,10 +191,10 @@ func (c *compiler) access(name string, data nlattr.Attributes) {
 		value = route(data.Get(unix.NFTA_FIB_RESULT).Number(), data.Get(unix.NFTA_FIB_FLAGS).Number())
 	case "payload":
 		var fields header
-		switch base := data.Get(unix.NFTA_PAYLOAD_BASE).Number(); {
-		case base == unix.NFT_PAYLOAD_TRANSPORT_HEADER:
+		switch data.Get(unix.NFTA_PAYLOAD_BASE).Number() {
+		case unix.NFT_PAYLOAD_TRANSPORT_HEADER:
 			fields = transportHeader
-		case base == unix.NFT_PAYLOAD_NETWORK_HEADER:
+		case unix.NFT_PAYLOAD_NETWORK_HEADER:
 			fields = map[int]header{unix.NFPROTO_IPV4: ipv4Header, unix.NFPROTO_IPV6: ipv6Header}[c.family]
 		}
 		value = fields.load(int(data.Get(unix.NFTA_PAYLOAD_OFFSET).Number()), int(min(data.Get(unix.NFTA_PAYLOAD_LEN).Number(), registerSize)))
