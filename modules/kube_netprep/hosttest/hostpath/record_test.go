@@ -74,7 +74,7 @@ func TestDriftNeitherFakesNorHidesAChangeOfTheRules(t *testing.T) {
 			assert.NotContains(t, drifted.Codes("info"), "host_path_untested")
 			assert.True(t, h.addsInterfaces(func() { h.ready(flannel) }), "the run that mends it tests again")
 
-			h.Sh("sysctl -w " + key + "=0; iptables -t raw -A PREROUTING -i cni0 -j DROP")
+			h.Sh("sysctl -w " + key + "=0; iptables -t raw -A PREROUTING -i cni0 -m length --length 1:999 -j DROP")
 			assert.Contains(t, h.Check(flannel).Codes("info"), "host_path_untested")
 			h.blocked(h.Apply(flannel), "firewall_blocks")
 		})

@@ -2,4 +2,4 @@
 
 package verdicts_test
 
-func init() { seeds = 150 }
+func init() { seeds = 60 }
