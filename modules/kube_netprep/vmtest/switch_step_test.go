@@ -36,7 +36,7 @@ func TestOneNodeLeavesIPVSAndComesBackWithoutALostCall(t *testing.T) {
 			"services": lab.Args{"TCP": []string{service + ":80", external + ":80"}, "UDP": []string{service + ":53"}}})
 	}
 	configs := map[string]map[string]any{}
-	for _, mode := range []string{"nftables", "ipvs"} {
+	for _, mode := range []string{"iptables", "nftables", "ipvs"} {
 		configs[mode] = h.MustApply(clusterArgs(mode, ipv4)).KubeProxyConfig
 	}
 	node := cluster.Start(t, ipv4...).Join(h)
@@ -48,7 +48,7 @@ func TestOneNodeLeavesIPVSAndComesBackWithoutALostCall(t *testing.T) {
 	// An emulated kube-proxy can take minutes to start, so the callers try for longer than usual.
 	place := func(name, namespace string) kube.Place {
 		h.Sh("nsenter --net=" + namespace + " sysctl net.ipv4.tcp_syn_retries=12")
-		return kube.Place{Name: name, Host: h, Namespace: namespace, Patience: 15 * time.Minute, Period: 2 * time.Second}
+		return kube.Place{Name: name, Host: h, Namespace: namespace, Patience: 8 * time.Minute, Period: 2 * time.Second}
 	}
 	pod, outside, host := place("pod", "/run/netns/client"), place("outside", "/run/netns/outside"), place("host", "/proc/1/ns/net")
 
@@ -57,7 +57,7 @@ func TestOneNodeLeavesIPVSAndComesBackWithoutALostCall(t *testing.T) {
 	node.StartProxy(configs["ipvs"])
 	require.Equal(t, "serving", visit(lab.Args{"step": "wait", "seconds": 300}).Outcome.State)
 
-	for _, mode := range []string{"nftables", "ipvs"} {
+	for _, mode := range []string{"nftables", "ipvs", "iptables"} {
 		open := []func() []kube.Tally{
 			pod.Steady(t, kube.Open(service, "80"), kube.Open(service, "80")), outside.Steady(t, kube.Open(nodeAddress, nodePort)),
 		}
@@ -91,8 +91,9 @@ func TestOneNodeLeavesIPVSAndComesBackWithoutALostCall(t *testing.T) {
 		t.Logf("%d of 3 open connections broke, and %d were foreseen", broken, evidence.OpenConnections)
 		assert.Equal(t, broken, evidence.OpenConnections)
 		assert.Equal(t, broken, outcome.Reset)
-		if mode == "nftables" {
+		if mode != "ipvs" {
 			assert.Equal(t, 3, broken)
+			assert.NotContains(t, h.Sh("ipvsadm --save --numeric"), "-A")
 			assert.Contains(t, evidence.Uses, modeswitch.Use{Address: netip.MustParseAddr(nodeAddress), Port: 30011, Connections: 1})
 		}
 	}

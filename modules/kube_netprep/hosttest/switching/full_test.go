@@ -80,7 +80,7 @@ func runUntil(t *testing.T, c *kube.Cluster, task string, nth int, then func(gro
 
 func TestAKilledSwitchIsFinishedOrUndone(t *testing.T) {
 	c := kube.Shared(t, usual)
-	before, current, random := objects(c), "iptables", rand.New(rand.NewPCG(1, 2))
+	before, current, random := objects(c), c.ProxyMode(c.Nodes[0]), rand.New(rand.NewPCG(1, 2))
 	other := map[string]string{"iptables": "nftables", "nftables": "iptables"}
 	for _, point := range []struct {
 		task string

@@ -56,7 +56,7 @@ func objects(c *kube.Cluster) string {
 		k daemonset kube-proxy -o 'jsonpath={.metadata.labels} {.spec}'
 		k configmap kube-proxy -o 'jsonpath={.metadata.labels} {.data.kubeconfig\.conf} {.data.config\.conf}'
 		k nodes -o 'jsonpath={range .items[*]}{.metadata.labels} {.spec}{"\n"}{end}'
-		k daemonsets,deployments,configmaps,controllerrevisions,services,secrets,serviceaccounts -o name
+		k daemonsets,deployments,configmaps,controllerrevisions,services,secrets,serviceaccounts -o name | grep -v bootstrap-token
 		k pods -l k8s-app=kube-proxy -o 'jsonpath={range .items[*]}{.metadata.generateName} {.metadata.labels.controller-revision-hash} {.spec.nodeName}{"\n"}{end}' | sort`)
 }
 

@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/cloudflare/ipvs"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
@@ -105,46 +104,4 @@ func translatedFlows() (map[netip.AddrPort]uint64, error) {
 		}
 	}
 	return counts, nil
-}
-
-// balancedFlows counts every connection since each IPVS service was made.
-func balancedFlows() (map[netip.AddrPort]uint64, error) {
-	counts := map[netip.AddrPort]uint64{}
-	return counts, eachService(func(_ ipvs.Client, s ipvs.ServiceExtended) {
-		counts[netip.AddrPortFrom(s.Address, s.Port)] += max(s.Stats.Connections, s.Stats64.Connections)
-	})
-}
-
-// openConnections counts those to a Service's address or to a NodePort. kube-proxy's services on the host's own
-// addresses have the endpoints of one on its interface, which tells them from those of kube-vip or keepalived.
-func openConnections() (open int) {
-	_, ofServices := addresses()
-	endpoints, others := map[netip.AddrPort]bool{}, map[netip.AddrPort]int{}
-	_ = eachService(func(client ipvs.Client, s ipvs.ServiceExtended) {
-		destinations, _ := client.Destinations(s.Service) // A service without any gives an error.
-		for _, d := range destinations {
-			if endpoint := netip.AddrPortFrom(d.Address, d.Port); ofServices[s.Address] {
-				endpoints[endpoint] = true
-				open += int(d.ActiveConnections)
-			} else if s.Port != d.Port {
-				others[endpoint] += int(d.ActiveConnections)
-			}
-		}
-	})
-	for endpoint, connections := range others {
-		if endpoints[endpoint] {
-			open += connections
-		}
-	}
-	return open
-}
-
-func eachService(use func(ipvs.Client, ipvs.ServiceExtended)) error {
-	return netfilter.WithIPVS(func(client ipvs.Client) error {
-		services, err := client.Services()
-		for _, service := range services {
-			use(client, service)
-		}
-		return err
-	})
 }

@@ -30,6 +30,8 @@ const (
 	pollEvery = 50 * time.Millisecond
 	// lingering covers a second IP stack, whose first sync older releases of kube-proxy do not report apart.
 	lingering = time.Second
+	// finishing lets the short calls through IPVS end. Kubernetes takes longer than this to start the next kube-proxy.
+	finishing = 300 * time.Millisecond
 )
 
 // holder follows one restart of kube-proxy. Its table goes when it ends, however it ends.
@@ -90,7 +92,7 @@ func (h *holder) arm() (err error) {
 	if h.leavesIPVS {
 		return nil
 	}
-	return h.table.hold()
+	return h.table.hold(false)
 }
 
 type request struct {
@@ -166,10 +168,7 @@ func (h *holder) follow() {
 	if h.stopped.IsZero() {
 		h.stopped, h.old = time.Now(), nil
 		if h.leavesIPVS {
-			if h.table != nil {
-				_ = h.table.hold() // The same rules were tried when the table was made.
-			}
-			h.started, h.outcome.Reset = h.stopped, openConnections()
+			h.leaveIPVS()
 		}
 	}
 	proxy, now := observeProxy(), time.Now()
@@ -190,9 +189,24 @@ func (h *holder) follow() {
 		h.outcome.State = "not_started"
 	case proxy.mode != "" && proxy.mode != h.Mode:
 		h.outcome.State = "other_mode"
+		// kube-proxy has only restarted, and in ipvs mode the hold would stop every new connection until its deadline.
+		if proxy.mode == node.IPVS && proxy.hasSynced() && h.table != nil {
+			h.outcome.Held, h.table = h.table.close(), nil
+		}
 	case proxy.cannotWrite():
 		h.outcome.State, h.failure = "cannot_write", "cannot_write"
 	default:
 		h.outcome.State = "not_synced"
+	}
+}
+
+// leaveIPVS removes kube-proxy's IPVS services and their addresses behind the hold. The next kube-proxy would do that
+// only after it had removed the rules that they need, and in iptables mode not at all.
+func (h *holder) leaveIPVS() {
+	holding := h.table != nil && h.table.hold(true) == nil
+	time.Sleep(finishing)
+	h.started, h.outcome.Reset = h.stopped, openConnections()
+	if holding {
+		removeProxyServices(h.NodePorts)
 	}
 }

@@ -110,8 +110,17 @@ func (t *table) own(conn *netlink.Conn) error {
 	return err
 }
 
-func (t *table) hold() error {
+// hold puts the rules in place. With besideIPVS, the host's own calls go on while it still has the Services' addresses:
+// such a call has one of them as its source, and could not be repeated once that is gone.
+func (t *table) hold(besideIPVS bool) error {
 	for _, chain := range t.chains {
+		if chain.Name == "output" && besideIPVS {
+			t.conn.AddRule(&nftables.Rule{Table: t.table, Chain: chain, Exprs: []expr.Any{
+				&expr.Meta{Key: expr.MetaKeyOIFTYPE, Register: 1},
+				&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: binaryutil.NativeEndian.PutUint16(unix.ARPHRD_LOOPBACK)},
+				&expr.Verdict{Kind: expr.VerdictAccept},
+			}})
+		}
 		if chain.Name == "output" && t.canQueue {
 			t.addRules(chain, loseQuietly)
 		} else {
