@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"kube_netprep/molecule/lab"
+	"kube_netprep/molecule/lab/kube"
 )
 
 func TestRunServesMixedArchitectures(t *testing.T) {
@@ -35,20 +36,37 @@ func TestTwoReleasesOfOneCommitAreIdentical(t *testing.T) {
 	sh(t, "diff", "-r", first, other+"/dist")
 }
 
-// everyPlaybook is in an order in which each can run. The switch of modes needs a cluster, and has tests of its own.
+// everyPlaybook is in an order in which each can run. The doctor finds no cluster on these hosts, and the switch needs one.
 var everyPlaybook = []string{"groups", "kubespray", "prepare", "audit", "connectivity", "doctor", "reset"}
 
 func TestEveryPlaybookRunsFromTheTarballAndFromGit(t *testing.T) {
 	onExactly(t, func(t *testing.T, version string) {
 		hosts := lab.NewSwitch(t, lab.With("tools")).Nodes("master", "worker")
-		fromGit := bare(t, version, hosts...).withGo()
-		fromGit.run("ansible-galaxy", "collection", "install", "git+file://"+checkout(t)).succeeded()
-		for _, c := range []controller{installed(t, version, hosts...), fromGit} {
-			c = c.grouped(kubesprayGroups + "[all:vars]\nkube_proxy_mode=nftables\nkube_network_plugin=flannel\n")
+		for _, c := range bothInstalls(t, version, hosts) {
+			c = c.grouped(kubesprayGroups + "[all:vars]\nkube_proxy_mode=nftables\nkube_network_plugin=flannel\n" +
+				"kube_netprep_doctor_fail=false\n")
 			for _, name := range everyPlaybook {
 				c.playbook("kube_netprep.node."+name, "-e", "kube_netprep_kubespray="+filepath.Join(repo, standIn)).succeeded()
 				assert.Equal(t, name != "groups" && name != "reset", exists(hosts[1], bootFile), name)
 			}
 		}
 	}, oldest, newest)
+}
+
+func TestTheSwitchRunsFromTheTarballAndFromGit(t *testing.T) {
+	cluster := kube.Start(t, kube.Options{Mode: "nftables"})
+	for version, install := range map[string]int{oldest: 0, newest: 1} {
+		mode := map[string]string{"nftables": "iptables", "iptables": "nftables"}[cluster.ProxyMode(cluster.Nodes[1])]
+		c := bothInstalls(t, version, cluster.Nodes)[install].grouped("[kube_control_plane]\nnode1\n[kube_node]\nnode2\nnode3\n" +
+			"[all:vars]\nkube_version=" + kube.Version + "\nkube_network_plugin=flannel\nkube_proxy_mode=" + mode + "\n")
+		c.playbook("kube_netprep.node.switch_mode").succeeded()
+		assert.Equal(t, mode, cluster.ProxyMode(cluster.Nodes[1]), version)
+	}
+}
+
+// bothInstalls returns a controller that has the tarball, and one that has installed from a git URL.
+func bothInstalls(t *testing.T, version string, hosts []*lab.Host) []controller {
+	fromGit := bare(t, version, hosts...).withGo()
+	fromGit.run("ansible-galaxy", "collection", "install", "git+file://"+checkout(t)).succeeded()
+	return []controller{installed(t, version, hosts...), fromGit}
 }
