@@ -228,7 +228,7 @@ func TestUnreadableStateIsLeftAlone(t *testing.T) {
 		"zeroed":      strings.Repeat("\x00", len(good)),
 		"wrong shape": `{"version": 1, "sysctls": "none"}`,
 		"bad key":     strings.Replace(good, "net.core.somaxconn", "../../etc/hostname", 1),
-		"newer":       `{"version": 3, "future": true}`,
+		"newer":       `{"version": 4, "future": true}`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := h.For(t)

@@ -122,14 +122,14 @@ func TestANodePortIsInputOnlyInIPVSMode(t *testing.T) {
 	h.ready(withPeers)
 }
 
-// felix is the frame of Calico's rules, with a NetworkPolicy that keeps everyone from port 8080 of the pods.
+// felix is the frame of Calico's rules, with a NetworkPolicy that keeps everyone from port 8081 of the pods.
 const felix = `iptables-restore --noflush <<END
 *filter
 :cali-FORWARD -
 :cali-INPUT -
 :cali-wl-to-host -
 -I FORWARD -m comment --comment cali:1 -j cali-FORWARD
--A cali-FORWARD -p tcp --dport 8080 -j DROP
+-A cali-FORWARD -p tcp --dport 8081 -j DROP
 -A cali-FORWARD -i cali+ -j MARK --or-mark 0x10000
 -A cali-FORWARD -o cali+ -j MARK --or-mark 0x10000
 -A FORWARD -m comment --comment cali:2 -m mark --mark 0x10000/0x10000 -j ACCEPT
@@ -156,10 +156,10 @@ func TestTheFixOverrulesNoNetworkPolicy(t *testing.T) {
 	h.calicoPods()
 	h.listen("", "kubelet", 10250)
 	h.Sh("iptables -A FORWARD -j REJECT\n" + felix)
-	h.cannotConnect(fromPod, podIPv4, 8081)
-	h.paste(h.blocked(h.Check(args), "firewall_blocks"))
-	h.connects(fromPod, podIPv4, 8081)
 	h.cannotConnect(fromPod, podIPv4, 8080)
+	h.paste(h.blocked(h.Check(args), "firewall_blocks"))
+	h.connects(fromPod, podIPv4, 8080)
+	h.cannotConnect(fromPod, podIPv4, 8081)
 	assert.Empty(t, h.Check(args).Warnings)
 }
 
@@ -195,10 +195,9 @@ func TestNodePortsToAnotherNodesPodUnderCalicoAndNFTablesMode(t *testing.T) {
 	// The other node's pod is behind an interface with the tunnel's name.
 	h.Sh(felix + `ip netns add far; ip link add vxlan.calico up type veth peer name eth0 netns far; ip address add 10.244.9.1/24 dev vxlan.calico
 		ip -n far link set eth0 up; ip -n far address add 10.244.9.9/24 dev eth0; ip -n far route add default via 10.244.9.1
-		nft 'table ip kube-proxy { chain nodeports { type nat hook prerouting priority dstnat; tcp dport 30080 dnat to 10.244.9.9:8081; }; }'`)
-	h.listen("ip netns exec far", "socat", 8081)
+		nft 'table ip kube-proxy { chain nodeports { type nat hook prerouting priority dstnat; tcp dport 30080 dnat to 10.244.9.9:8080; }; }'`)
+	h.listen("ip netns exec far", "socat", 8080)
 	outside.cannotConnect(fromHost, lab.NodeIPv4, 30080)
-	// Calico's rules have moved the site's, but the policy is still at the end.
 	h.paste(h.blocked(result, "firewall_blocks"))
 	outside.connects(fromHost, lab.NodeIPv4, 30080)
 }
