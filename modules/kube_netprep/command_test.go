@@ -138,7 +138,7 @@ func TestTheTraceComesWithThreeVs(t *testing.T) {
 func TestTheREADMEShowsWhatTheCommandPrints(t *testing.T) {
 	h := lab.Node(t, lab.With("tools"))
 	h.MustApply(lab.Args{
-		"kube_version": "1.34", "kube_installer": "kubeadm", "kube_network_plugin": "calico", "network_dataplane": "iptables", "kube_pods_subnet": "10.244.0.0/16",
+		"kube_version": "1.34", "kube_installer": "kubeadm", "kube_network_plugin": "flannel", "network_dataplane": "iptables", "kube_pods_subnet": "10.244.0.0/16",
 	})
 	h.Sh("iptables -A FORWARD -j REJECT")
 	out, code := onTheNode(t, h, "--check")
