@@ -129,6 +129,10 @@ func (p tracee) describe(number uint64, args [6]uint64) string {
 	case unix.SYS_UNLINKAT:
 		return "remove " + p.text(args[1])
 	case unix.SYS_SENDTO:
+		if args[2] < unix.SizeofNlMsghdr {
+			// That is the datagram of a test connection.
+			return ""
+		}
 		return p.netlinkChange(args[1])
 	case unix.SYS_SENDMSG:
 		return p.netlinkChange(p.pointer(p.pointer(args[1] + uint64(unsafe.Offsetof(unix.Msghdr{}.Iov)))))
@@ -138,7 +142,7 @@ func (p tracee) describe(number uint64, args [6]uint64) string {
 
 var questions = []uint16{
 	unix.RTM_GETLINK, unix.RTM_GETROUTE,
-	unix.NFNL_SUBSYS_NFTABLES<<8 | unix.NFT_MSG_GETGEN, unix.NFNL_SUBSYS_NFTABLES<<8 | unix.NFT_MSG_GETRULE,
+	unix.NFNL_SUBSYS_NFTABLES<<8 | unix.NFT_MSG_GETGEN, unix.NFNL_SUBSYS_NFTABLES<<8 | unix.NFT_MSG_GETRULE, unix.NFNL_SUBSYS_NFTABLES<<8 | unix.NFT_MSG_GETSET,
 }
 
 // netlinkChange takes every message for a change, but a dump and the questions.
