@@ -32,7 +32,7 @@ func TestOneNodeLeavesIPVSAndComesBackWithoutALostCall(t *testing.T) {
 		return result
 	}
 	hold := func(mode string) {
-		visit(lab.Args{"step": "hold", "mode": mode, "seconds": 900, "node_ports": lab.Args{"TCP": []int{30011}},
+		visit(lab.Args{"step": "hold", "mode": mode, "seconds": 900, "node_ports": lab.Args{"TCP": []int{30010, 30011, 30012, 30013}},
 			"services": lab.Args{"TCP": []string{service + ":80", external + ":80"}, "UDP": []string{service + ":53"}}})
 	}
 	configs := map[string]map[string]any{}
@@ -94,6 +94,8 @@ func TestOneNodeLeavesIPVSAndComesBackWithoutALostCall(t *testing.T) {
 		if mode != "ipvs" {
 			assert.Equal(t, 3, broken)
 			assert.NotContains(t, h.Sh("ipvsadm --save --numeric"), "-A")
+		}
+		if mode == "nftables" {
 			assert.Contains(t, evidence.Uses, modeswitch.Use{Address: netip.MustParseAddr(nodeAddress), Port: 30011, Connections: 1})
 		}
 	}

@@ -62,7 +62,9 @@ def plan(
 
 def manual_steps(mode: str, installer: str, config: Mapping[str, Any]) -> Iterator[str]:
     yield "  1. Run kube_netprep.node.prepare."
-    yield f"  2. Merge this into /etc/rancher/{installer}/config.yaml on every node: {json.dumps(config)}"
+    # The other keys, such as node-ip, are one node's own.
+    arguments = json.dumps(config.get("kube-proxy-arg", [f"proxy-mode={mode}"]))
+    yield f"  2. Add this to kube-proxy-arg in /etc/rancher/{installer}/config.yaml on every node: {arguments}"
     yield f"  3. Node by node, the servers last: drain it, restart {installer}, and run kube_netprep.node.doctor."
     yield f"  4. When all run in {mode} mode, run kube_netprep.node.prepare with -e kube_netprep_remove_stale=true."
 

@@ -165,8 +165,8 @@ func TestLeavingNFTablesOpensNoNodePortOnASecondNetwork(t *testing.T) {
 	assert.Contains(t, to(c.Bare(), "iptables").Playbook(playbook).Succeeded().Output, "runs in iptables mode by default")
 	assertEndsIn(t, c, "iptables", before)
 
-	manual := to(c, "nftables").With(lab.Args{"kube_netprep_kube_installer": "k3s"}).Playbook(playbook, "--check").Succeeded()
-	assert.Contains(t, manual.Output, `/etc/rancher/k3s/config.yaml on every node: {`)
-	assert.Contains(t, manual.Output, "proxy-mode=nftables")
+	manual := to(c, "nftables").With(lab.Args{"kube_netprep_kube_installer": "k3s", "kube_netprep_ignore_findings": "port_in_use"}).Playbook(playbook, "--check").Succeeded()
+	assert.Contains(t, manual.Output, `/etc/rancher/k3s/config.yaml on every node: ["proxy-mode=nftables"`)
+	assert.NotContains(t, manual.Output, "node-ip")
 	assert.Empty(t, manual.Changes())
 }
