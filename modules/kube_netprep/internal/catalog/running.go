@@ -20,8 +20,8 @@ type Running struct {
 	InterfaceSetting string
 	// Helpers are its interfaces that look like a pod's.
 	Helpers []string
-	// Blocks says that the node's pod subnets are the blackhole routes that hold its pods.
-	Blocks bool
+	// BlockProgram hands out addresses from blocks, for which the agent adds blackhole routes. Those are the node's pod subnets.
+	BlockProgram string
 	// MayServeServices says that it can take kube-proxy's place.
 	MayServeServices bool
 	// Switched says that eBPF programs or a virtual switch carry its packets, so that no route or trace explains a loss.
@@ -45,8 +45,8 @@ var running = []Running{
 	{Name: "cilium", Signs: [][]string{names("cilium-cni cilium_host")}, Agent: "k8s-app=cilium", Helpers: names("lxc_health"), MayServeServices: true, Switched: true},
 	{Name: "kube-ovn", Signs: [][]string{names("kube-ovn ovn0")}, Agent: "app=kube-ovn-cni", MayServeServices: true, Switched: true},
 	{Name: "canal", Signs: [][]string{calicoSigns, flannelSigns}, Agent: "k8s-app=canal", InterfaceSetting: "--iface=", Settings: flannelSettings, SubnetKeys: flannelSubnets, NetworkKeys: flannelNetworks},
-	{Name: "calico", Signs: [][]string{names("bpfin.cali")}, Agent: "k8s-app=calico-node", InterfaceSetting: calicoInterface, Blocks: true, MayServeServices: true, Switched: true},
-	{Name: "calico", Signs: [][]string{calicoSigns}, Agent: "k8s-app=calico-node", InterfaceSetting: calicoInterface, Blocks: true},
+	{Name: "calico", Signs: [][]string{names("bpfin.cali")}, Agent: "k8s-app=calico-node", InterfaceSetting: calicoInterface, BlockProgram: "calico-ipam", MayServeServices: true, Switched: true},
+	{Name: "calico", Signs: [][]string{calicoSigns}, Agent: "k8s-app=calico-node", InterfaceSetting: calicoInterface, BlockProgram: "calico-ipam"},
 	{Name: "kube-router", Signs: [][]string{names("kube-bridge")}, Agent: "k8s-app=kube-router", MayServeServices: true},
 	{Name: "flannel", Signs: [][]string{flannelSigns}, Agent: "app=flannel", InterfaceSetting: "--iface=", Settings: flannelSettings, SubnetKeys: flannelSubnets, NetworkKeys: flannelNetworks},
 	{Name: "kindnet", Signs: [][]string{names("cni-kindnet knet*")}, Agent: "app=kindnet"},
@@ -100,6 +100,9 @@ type Agent struct {
 	// KubeletConfig matches the files of kubelet's configuration.
 	KubeletConfig string
 }
+
+// APIServerKeys are on the hosts where kubeadm or RKE2 runs an API server. k3s has that server inside its agent.
+var APIServerKeys = names("/etc/kubernetes/pki/apiserver.key /etc/kubernetes/ssl/apiserver.key /var/lib/rancher/rke2/server/tls/serving-kube-apiserver.key")
 
 // Agents are in the order in which their signs are tried.
 var Agents = []Agent{

@@ -14,7 +14,7 @@ var (
 		"A node's route, neighbour entry or FDB entry for another node's pods is missing or wrong.",
 		"Run the commands in the finding, or restart the network plugin's pod on that node.")
 	APIUnreachable = Doctor.declare("api_unreachable", node.Error,
-		"Pods or a node cannot connect to the API server, and no rule or route explains it.",
+		"Pods or a node cannot connect to the API server, and no rule or route explains it. It is a warning when one API server is down and the others serve.",
 		"Look at the API server on the host that is named, and at the network on the way to it.")
 	ServiceRulesStale = Doctor.declare("service_rules_stale", node.Error,
 		"kube-proxy runs, but a node's rules lack a Service, keep a deleted one, or lead to a pod that is gone. "+

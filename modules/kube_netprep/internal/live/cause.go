@@ -41,6 +41,8 @@ type Cause struct {
 	// others are further hosts that it is about, and breaks the kinds of trial that it has explained.
 	others []string
 	breaks []Kind
+	// pairs are the hosts between which it loses packets.
+	pairs []pair
 	// covers replaces Explains for a cause that only Diagnose can see.
 	covers func(failure) bool
 }

@@ -77,6 +77,8 @@ type diagnosis struct {
 	marks   map[string][]hostMark
 	// answer says what became of the Request.
 	answer string
+	// asked is the cause of its failure.
+	asked *Cause
 }
 
 // Diagnose finds the causes of all that failed.
@@ -161,6 +163,12 @@ func (d *diagnosis) adoptOwnCauses() {
 			if c.Code == finding.ComponentDown && c.Key == catalog.KubeProxy {
 				c.Doubtful = c.Doubtful && !proxyRuns && r.Plugin.MayServeServices
 			}
+			if c.Key == stoppedServer {
+				// An API server that is stopped in good order takes itself out of its Service.
+				c.covers = func(f failure) bool {
+					return f.kind == APIServer && f.to == r.Host || f.kind == APIService && f.Unserved == NoEndpoints
+				}
+			}
 			d.add(c)
 		}
 	}
@@ -181,6 +189,11 @@ func (d *diagnosis) adoptLinks(misplaced map[string]bool) {
 			return broken[pairOf(failed.from, failed.to)] && (failed.kind == PodsLarge || !onlyLarge) && (failed.kind != APIServer || f.Code == finding.PeerUnreachable)
 		}
 		switch {
+		case f.Code == finding.Unreachable:
+			// A node that is down takes its servers along.
+			c.covers = func(failed failure) bool {
+				return failed.to == "" && (failed.kind == DNSServer || failed.kind == APIServer)
+			}
 		case f.Code == finding.MTUMismatch:
 			// Unequal MTUs are a matter for the audit, until large packets fail.
 			c.Severity, c.Doubtful = "", true
@@ -202,7 +215,7 @@ func (d *diagnosis) adoptFlaws(misplaced map[string]bool) {
 			lacking[peer]++
 		}
 	}
-	// Where no node has a route to another's pods, the network's routers know the way.
+	// Where no node has a route to another's pods, the network's routers may know the way.
 	someRoute := slices.ContainsFunc(d.nodes, func(r *Report) bool { return len(r.Subnets) > 0 && lacking[r.Host] < len(d.nodes)-1 })
 	for _, r := range d.nodes {
 		switch {
@@ -214,15 +227,15 @@ func (d *diagnosis) adoptFlaws(misplaced map[string]bool) {
 		}
 		flaws := lists.Where(r.Flaws, func(f Flaw) bool {
 			// Pods on one bridge reach each other whatever the node's routes are.
-			return (f.Peer == r.Host || !d.works[way{pairOf(r.Host, f.Peer), f.IPv6}]) && !misplaced[r.Host] && !misplaced[f.Peer] && (f.Kind != noRoute || f.Certain || someRoute)
+			return (f.Peer == r.Host || !d.works[way{pairOf(r.Host, f.Peer), f.IPv6}]) && !misplaced[r.Host] && !misplaced[f.Peer]
 		})
 		for _, alike := range lists.GroupBy(flaws, func(f Flaw) string { return f.Kind }) {
-			d.add(d.flawCause(r, alike))
+			d.add(d.flawCause(r, alike, someRoute))
 		}
 	}
 }
 
-func (d *diagnosis) flawCause(r *Report, flaws []Flaw) Cause {
+func (d *diagnosis) flawCause(r *Report, flaws []Flaw, someRoute bool) Cause {
 	first := flaws[0]
 	c := Cause{Code: first.Code, Host: r.Host, Key: first.Kind, Check: routesCheck, Message: r.Host + " " + first.Seen + ".", Doubtful: true}
 	var peers []string
@@ -230,7 +243,7 @@ func (d *diagnosis) flawCause(r *Report, flaws []Flaw) Cause {
 	for _, flaw := range flaws {
 		peers, c.Commands = lists.Union(peers, flaw.Peer), lists.Union(c.Commands, flaw.Commands...)
 		ways[way{pairOf(r.Host, flaw.Peer), flaw.IPv6}] = true
-		c.Doubtful = c.Doubtful && !flaw.Certain && flaw.Kind != noRoute
+		c.Doubtful = c.Doubtful && !flaw.Certain && (flaw.Kind != noRoute || flaw.Commands == nil || !someRoute)
 	}
 	switch {
 	case first.Code == finding.PodRouteCaptured:
@@ -294,7 +307,8 @@ func (d *diagnosis) reported() []*Cause {
 			d.mark(c.Host, Mark{Check: c.Check, Outcome: node.Failed})
 		}
 	}
-	// What breaks traffic now comes before what will.
-	slices.SortStableFunc(causes, func(a, b *Cause) int { return min(len(b.breaks), 1) - min(len(a.breaks), 1) })
+	// What the operator asked about comes first, and then what breaks traffic now before what will.
+	urgency := func(c *Cause) int { return map[bool]int{true: 2}[c == d.asked] + min(len(c.breaks), 1) }
+	slices.SortStableFunc(causes, func(a, b *Cause) int { return urgency(b) - urgency(a) })
 	return causes
 }

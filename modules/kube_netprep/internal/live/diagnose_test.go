@@ -14,6 +14,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
+	"kube_netprep/modules/kube_netprep/internal/verdict"
 )
 
 func podOf(n int) netip.Addr { return netip.AddrFrom4([4]byte{10, 244, byte(n), 2}) }
@@ -30,6 +31,7 @@ type cluster struct {
 	views []*View
 	first map[int]*View
 	seen  []Examination
+	known []verdict.Finding
 }
 
 func newCluster(size int, signs ...string) *cluster {
@@ -104,7 +106,7 @@ func (c *cluster) diagnose() Diagnosis {
 		order.Peers = slices.Delete(slices.Clone(cards), n, n+1)
 		reports = append(reports, NewReport(first, last, cards[n], order, c.seen[n]))
 	}
-	return Diagnose(Case{Reports: reports})
+	return Diagnose(Case{Draft: verdict.Draft{Findings: c.known}, Reports: reports})
 }
 
 func (c *cluster) found() []string {
@@ -139,6 +141,12 @@ func TestWhatDiffersBetweenNodes(t *testing.T) {
 		"kube-proxy down":               {func(c *cluster) { c.views[1].Programs = map[string]ProgramState{"kubelet": Running}; c.serve(1) }, []string{"error component_down [n1]"}},
 		"kube-proxy in a restart":       {func(c *cluster) { c.earlier(1); c.views[1].Programs = map[string]ProgramState{"kubelet": Running} }, nil},
 		"kube-proxy never started":      {func(c *cluster) { delete(c.views[1].Programs, catalog.KubeProxy); c.views[1].Proxies = nil }, []string{"error component_down [n1]"}},
+		"kube-proxy that cannot write on any node": {func(c *cluster) {
+			c.views[2].Pods = nil
+			for _, v := range c.views {
+				v.ProxyLags, v.FatalSets = true, []node.Object{{Family: "ip", Table: "other"}}
+			}
+		}, []string{"error nft_incompatible [n0 n1 n2]"}},
 		"kubelet frozen":                {func(c *cluster) { c.views[1].Programs["kubelet"] = Frozen }, []string{"error component_down [n1]"}},
 		"another mode's rules":          {func(c *cluster) { c.views[1].Proxies = append(c.views[1].Proxies, Proxy{node.IPVS, []Service{api}}) }, []string{"warning stale_proxy_state [n1]"}},
 		"a tunnel's MAC address on two": {func(c *cluster) { c.views[1].Tunnels[0].MAC = c.views[0].Tunnels[0].MAC }, []string{"error duplicate_identity [n0 n1]"}},
@@ -174,6 +182,35 @@ func TestALossOnAStarvedNodeProvesNothingAndDoesNotPass(t *testing.T) {
 	c.lose(0, 1, 2)
 	c.seen[0].Starved = true
 	assert.Equal(t, []string{"error not_examined [n0]"}, c.found())
+}
+
+func TestANodeThatIsDownExplainsItsDNSServer(t *testing.T) {
+	c := newCluster(2)
+	lost := Attempt{Protocol: UDP, From: netip.AddrPortFrom(podOf(0), 61002), To: netip.AddrPortFrom(podOf(7), 53), Symptom: node.NoAnswer}
+	c.seen[0].Trials = []Trial{{Kind: DNSServer, Attempts: []Attempt{lost}}}
+	assert.Equal(t, []string{"error dns_broken [n0]"}, c.found())
+	c.known = []verdict.Finding{{Code: finding.Unreachable, Hosts: []string{"n7"}}}
+	assert.Equal(t, []string{"error unreachable [n7]"}, c.found())
+}
+
+func TestANetworkThatLosesOneNodesPodsNamesThatNode(t *testing.T) {
+	c := newCluster(4)
+	c.lose(2, 0, 2)
+	c.lose(2, 1, 2)
+	assert.Equal(t, []string{"error tunnel_broken [n2]"}, c.found())
+}
+
+func TestAnAgentThatHasSetUpNothingIsTheOneCause(t *testing.T) {
+	c := newCluster(3, "calico")
+	for _, v := range c.views {
+		v.Subnets, v.Tunnels, v.CNI.Programs = nil, nil, []string{"calico", "calico-ipam"}
+		v.Pods[0].Link, v.Routes = "cali0", []Route{{To: netip.PrefixFrom(v.Pods[0].Addresses[0], 32), Link: "cali0"}}
+	}
+	assert.Empty(t, c.found(), "while packets pass, something else does its work")
+	for n := range c.views {
+		c.lose(n, (n+1)%3, 2)
+	}
+	assert.Equal(t, []string{"error plugin_unusable [n0 n1 n2]"}, c.found())
 }
 
 func TestAPluginMayTakeKubeProxysPlace(t *testing.T) {

@@ -30,6 +30,7 @@ func inspect(first, last *View) ([]Cause, []Mark) {
 			i.components()
 			i.forwarding()
 			i.bridge()
+			i.blocks()
 			i.wiring()
 			i.proxies()
 			i.plugin()
@@ -38,7 +39,12 @@ func inspect(first, last *View) ([]Cause, []Mark) {
 		}
 	}
 	return lists.Where(now.causes, func(c Cause) bool {
-		return slices.ContainsFunc(before.causes, func(earlier Cause) bool { return earlier.Code == c.Code && earlier.Key == c.Key })
+		return slices.ContainsFunc(before.causes, func(earlier Cause) bool {
+			samePod := slices.ContainsFunc(c.Pods, func(p Pod) bool {
+				return slices.ContainsFunc(earlier.Pods, func(q Pod) bool { return q.Link == p.Link })
+			})
+			return earlier.Code == c.Code && earlier.Key == c.Key && (c.Pods == nil || samePod)
+		})
 	}), now.marks
 }
 
@@ -73,10 +79,23 @@ func (i *inspection) components() {
 		}
 		i.add(c)
 	}
+	if i.LacksAPIServer {
+		// Other API servers may carry on.
+		i.add(Cause{
+			Code: finding.APIUnreachable, Key: stoppedServer, Severity: node.Warning, Doubtful: true, Check: componentsCheck,
+			Message: "The API server does not run on " + i.Host + ".", Advice: startServer,
+		})
+	}
 	if state := state(catalog.KubeProxy); state != "" && !i.Agent.EmbedsProxy && len(i.Proxies) > 0 {
 		i.add(proxyDown(i.Host, i.NodeName, state))
 	}
 }
+
+const (
+	lagging       = "lagging"
+	stoppedServer = "stopped"
+	startServer   = "Start it. Its manifest is in /etc/kubernetes/manifests and its log under /var/log/pods, or both are with k3s or RKE2."
+)
 
 // proxyDown is doubtful, since a plugin may have taken kube-proxy's place. Diagnose knows whether it has.
 func proxyDown(host, nodeName, state string) Cause {
@@ -146,6 +165,16 @@ func (i *inspection) bridge() {
 	}
 }
 
+// blocks finds an agent that has done nothing for the pods which its CNI program has attached.
+func (i *inspection) blocks() {
+	if len(i.Pods) > 0 && len(i.Subnets) == 0 && slices.Contains(i.CNI.Programs, i.Plugin.BlockProgram) {
+		i.add(Cause{
+			Code: finding.PluginUnusable, Host: i.Host, Key: "blocks", Check: routesCheck, Explains: fromPods, Doubtful: true,
+			Message: fmt.Sprintf("%s has attached pods on %s, but its agent has not set up the node: the route for the pods' block of addresses is missing.", i.Plugin.Name, i.Host),
+		}.restartPlugin(i.Plugin, i.Agent, i.NodeName))
+	}
+}
+
 // wiring finds the pods whose interfaces or routes are wrong.
 func (i *inspection) wiring() {
 	const unroutable PodFlaw = "the node has no route to it"
@@ -204,6 +233,21 @@ func (i *inspection) proxies() {
 	switch {
 	case i.ProxyUnread != "":
 		i.marks = append(i.marks, Untested(rulesCheck, "the Services' rules", i.ProxyUnread))
+		return
+	case i.ProxyLags && len(i.FatalSets) > 0:
+		set := i.FatalSets[0]
+		i.add(Cause{
+			Code: finding.NFTIncompatible, Check: rulesCheck, Explains: viaServices,
+			Message: fmt.Sprintf("kube-proxy on %s reports that it cannot write its rules. The table %s %s has a set from a newer nft, which crashes the nft in kube-proxy's image.", i.Host, set.Family, set.Table),
+			Advice:  "Upgrade kube-proxy to its newest patch release, or use iptables mode. Its log confirms this with a segmentation fault of nft.",
+		})
+		return
+	case i.ProxyLags:
+		i.add(Cause{
+			Code: finding.ServiceRulesStale, Host: i.Host, Key: lagging, Check: rulesCheck, Explains: viaServices,
+			Message: fmt.Sprintf("kube-proxy on %s reports that it cannot write its rules, so they no longer follow the Services.", i.Host),
+			Advice:  "Read its log: it says why.",
+		})
 		return
 	case i.runsProxy() && len(i.Services()) == 0:
 		i.add(Cause{

@@ -69,14 +69,14 @@ func (d *diagnosis) weigh(r *Report, trial Trial) {
 		taken, isTaken := lists.Find(d.seen(attempt), func(s sighted) bool { return s.Rule != nil })
 		var cause *Cause
 		switch {
-		case isTaken && taken.Rule.IsOneOf(catalog.PolicyRules):
+		case isTaken && isOfPolicy(*taken.Rule):
 			excused, excuse = true, "a NetworkPolicy stops every pod that was tried"
 			d.tell(f, d.add(policyCause(f, taken)))
 			continue
 		case d.hasEnded(f):
 			excused = true
 			continue
-		case isTaken && !d.isOfProxy(*taken.Rule):
+		case isTaken && !isOfProxy(*taken.Rule):
 			cause = d.add(d.ruleCause(f, taken))
 		case trial.Passed:
 			continue
@@ -131,6 +131,7 @@ type dependant struct {
 // tell answers the operator's question.
 func (d *diagnosis) tell(f failure, cause *Cause) {
 	if f.kind == Requested {
+		d.asked = cause
 		d.answer = fmt.Sprintf("The connection from pod %s to %s fails: see %s on %s.", d.Request.Pod, d.Request.Target, cause.Code, cmp.Or(cause.Host, aFew(cause.others)))
 	}
 }
@@ -142,13 +143,17 @@ func (d *diagnosis) hasEnded(f failure) bool {
 	return ended(f.from, f.From.Addr()) || ended(f.to, f.To.Addr())
 }
 
+func isOfPolicy(rule rules.Place) bool {
+	return catalog.Matches(catalog.PolicyRules, rule.Chain.Name) || catalog.Matches(catalog.PolicyRules, rule.Chain.Table)
+}
+
 // isOfProxy reports whether kube-proxy refused the packet, as it does for a Service without endpoints.
-func (d *diagnosis) isOfProxy(rule rules.Place) bool {
+func isOfProxy(rule rules.Place) bool {
 	return rule.IsOneOf([]string{catalog.KubeProxy, "KUBE-SERVICES", "KUBE-EXTERNAL-SERVICES"})
 }
 
 func (d *diagnosis) knownCause(f failure) *Cause {
-	cause, found := lists.Find(d.causes, func(c *Cause) bool {
+	explains := func(c *Cause) bool {
 		switch {
 		case c.covers != nil:
 			return c.covers(f)
@@ -160,10 +165,13 @@ func (d *diagnosis) knownCause(f failure) *Cause {
 			})
 		}
 		// kube-proxy's rules act on the node where a connection begins.
-		return c.Host == f.from || c.Host == f.to && len(c.Explains) > len(viaServices)
-	})
-	if found {
-		return cause
+		return c.Host == f.from || c.Host == f.to && !slices.Equal(c.Explains, viaServices)
+	}
+	// Where both ends have a cause, the packet meets the sender's first.
+	candidates := lists.Where(d.causes, explains)
+	cause, _ := lists.Find(candidates, func(c *Cause) bool { return c.Host == f.from })
+	if len(candidates) > 0 {
+		return cmp.Or(cause, candidates[0])
 	}
 	if f.Refusal != "" && f.kind == DNSServer {
 		return d.follows[dependant{f.to, ""}]
@@ -217,7 +225,12 @@ func (d *diagnosis) ruleCause(f failure, taken sighted) Cause {
 		c.Code, c.Message = finding.PluginUnusable, fmt.Sprintf("On %s the plugin's own rules stop %s, and not for a NetworkPolicy. That is %s.", taken.host, what, rule)
 		return c.restartPlugin(r.Plugin, r.Agent, r.NodeName)
 	}
-	c.Advice, c.Commands = opening(rule, taken.Sighting, d.podNetwork(taken.From.Addr().Is6()))
+	if f.kind == Requested {
+		// The rule lets the rest of the cluster's traffic pass, so somebody may have meant it.
+		c.Advice = "If that connection should work, narrow or remove the rule. It is shown on " + taken.host + " by " + rule.ListCommand()
+		return c
+	}
+	c.Advice, c.Commands = opening(taken, d.podNetwork(taken.From.Addr().Is6()), cmp.Or(r, d.byHost[f.from]).Plugin)
 	// The same rule takes the attempts that nobody watched.
 	c.covers = func(other failure) bool {
 		return other.From.Port() == 0 && other.Protocol == f.Protocol && (other.from == taken.host || other.to == taken.host)

@@ -2,56 +2,49 @@ package live
 
 import (
 	"net/netip"
-	"slices"
-	"strconv"
 
+	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/firewall/handwritten"
 	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
-	"kube_netprep/modules/kube_netprep/internal/words"
+	"kube_netprep/modules/kube_netprep/internal/lists"
+	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
-// opening is the fix for a rule that took a packet. It accepts just before that rule, so that the rules of a
-// NetworkPolicy, which come earlier, still count.
-func opening(rule rules.Place, packet Sighting, pods netip.Prefix) (advice string, commands []string) {
+// opening is the fix for a rule that took a packet on a node with this plugin.
+func opening(taken sighted, pods netip.Prefix, plugin catalog.Running) (advice string, commands []string) {
+	rule, from := *taken.Rule, taken.From.Addr()
 	if rule.IsOneOf([]string{"firewalld", "ufw-*", "ufw6-*"}) {
 		return "Prepare the nodes with manage_firewall: true, which opens what the cluster needs. To see the rule: " + rule.ListCommand(), nil
 	}
-	from, to := packet.From.Addr(), packet.To.Addr()
-	family := map[bool]string{false: "ip", true: "ip6"}[from.Is6()]
-	type match struct{ iptables, nft []string }
-	fromPods := match{[]string{"-s", pods.String()}, []string{family, "saddr", pods.String()}}
-	toPods := match{[]string{"-d", pods.String()}, []string{family, "daddr", pods.String()}}
-	var matches []match
+	ofPods := node.Opening{Protocol: node.AnyProtocol, IPv6: from.Is6(), Source: pods}
+	as := func(o node.Opening, kind node.OpeningKind) node.Opening { o.Kind = kind; return o }
+	var openings []node.Opening
 	switch hook := rule.Base.Hook; {
-	case !pods.Contains(from) && !pods.Contains(to):
-		protocol, port := map[uint8]string{TCP: "tcp", UDP: "udp"}[packet.Protocol], strconv.Itoa(int(packet.To.Port()))
-		matches = []match{{[]string{"-s", from.String(), "-p", protocol, "--dport", port}, []string{family, "saddr", from.String(), protocol, "dport", port}}}
-	case hook == rules.Output:
-		matches = []match{toPods}
-	case hook == rules.Input:
-		matches = []match{fromPods}
-	default:
-		// Strangers must not be able to route to pods, so only answers and connections to a NodePort are let in.
-		matches = []match{fromPods, {
-			slices.Concat(toPods.iptables, []string{"-m", "conntrack", "--ctstate", "ESTABLISHED,RELATED"}),
-			slices.Concat(toPods.nft, []string{"ct", "state", "established,related"}),
-		}, {
-			slices.Concat(toPods.iptables, []string{"-m", "conntrack", "--ctstate", "DNAT"}),
-			slices.Concat(toPods.nft, []string{"ct", "status", "dnat"}),
-		}}
-	}
-	chain := rule.Chain
-	for _, m := range matches {
-		switch {
-		case chain.OfIPTables() && rule.IsPolicy():
-			commands = append(commands, words.Command(chain.IPTables(slices.Concat([]string{"-A", chain.Name}, m.iptables, []string{"-j", "ACCEPT"})...)...))
-		case chain.OfIPTables():
-			commands = append(commands, words.Command(chain.IPTables(slices.Concat([]string{"-I", chain.Name, strconv.Itoa(rule.Position)}, m.iptables, []string{"-j", "ACCEPT"})...)...))
-		case rule.IsPolicy():
-			commands = append(commands, words.Command(slices.Concat([]string{"nft", "add", "rule", chain.Family, chain.Table, chain.Name}, m.nft, []string{"accept"})...))
-		default:
-			place := []string{"nft", "insert", "rule", chain.Family, chain.Table, chain.Name, "position", strconv.FormatUint(rule.Handle, 10)}
-			commands = append(commands, words.Command(slices.Concat(place, m.nft, []string{"accept"})...))
+	case taken.answer && hook != rules.Forward:
+	case !pods.Contains(from) && !pods.Contains(taken.To.Addr()):
+		port := int(taken.To.Port())
+		o := node.Opening{Kind: node.ToHost, Protocol: map[uint8]node.Protocol{TCP: node.TCP, UDP: node.UDP}[taken.Protocol], IPv6: from.Is6()}
+		o.Ports, o.Source = node.PortRange{First: port, Last: port}, netip.PrefixFrom(from, from.BitLen())
+		if hook == rules.Output {
+			o.Kind, o.Source = node.FromHost, netip.PrefixFrom(taken.To.Addr(), from.BitLen())
 		}
+		openings = []node.Opening{o}
+	case hook == rules.Output:
+		openings = []node.Opening{as(ofPods, node.FromHost)}
+	case hook == rules.Input:
+		// A stranger can have an address of the pods' network, but not their interface.
+		if wiring := plugin.Row().Pods; wiring.Interface != "" {
+			ofPods.Link = wiring.Interface + map[bool]string{false: "+"}[wiring.Bridged]
+		}
+		openings = []node.Opening{as(ofPods, node.ToHost)}
+	default:
+		// Strangers must not be able to route to pods, so only connections to a NodePort are let in.
+		translated := node.Opening{Kind: node.TranslatedToPods, Protocol: node.AnyProtocol, IPv6: from.Is6(), Source: node.Anywhere(from.Is6()), Pods: pods}
+		openings = []node.Opening{as(ofPods, node.ThroughHost), translated}
 	}
-	return "Accept pod traffic just before that rule, now and in the file that loads the firewall at boot.", commands
+	insertions := lists.Map(openings, func(o node.Opening) handwritten.Insertion { return handwritten.Insertion{Before: rule, Opening: o} })
+	if taken.answer || rule.Base.Hook == rules.Forward {
+		insertions = append(insertions, handwritten.Insertion{Before: rule, Opening: as(ofPods, node.ToHost), Answers: true})
+	}
+	return "Accept the cluster's traffic just before that rule, now and in the file that loads the firewall at boot.", handwritten.Commands(insertions)
 }

@@ -162,8 +162,9 @@ type Report struct {
 	Agent    catalog.Agent   `json:"agent"`
 	Plugin   catalog.Running `json:"plugin"`
 	Mode     node.Mode       `json:"mode"`
-	// RunsProxy says that kube-proxy ran at either look.
+	// RunsProxy says that kube-proxy ran at either look, and ProxyLags that it could not write its rules at the last.
 	RunsProxy   bool           `json:"runs_proxy"`
+	ProxyLags   bool           `json:"proxy_lags"`
 	Networks    []HostAddress  `json:"networks"`
 	PodNetworks []netip.Prefix `json:"pod_networks"`
 	PodCount    int            `json:"pod_count"`
@@ -198,7 +199,7 @@ func (v *View) Suspicious(order Order) bool {
 func NewReport(first, last *View, own Card, order Order, seen Examination) *Report {
 	r := &Report{
 		Card: own, Examination: seen, NodeName: last.NodeName, Agent: last.Agent, Plugin: last.Plugin,
-		RunsProxy: first.runsProxy() || last.runsProxy(), Networks: last.Networks, PodNetworks: last.PodNetworks,
+		RunsProxy: first.runsProxy() || last.runsProxy(), ProxyLags: last.ProxyLags, Networks: last.Networks, PodNetworks: last.PodNetworks,
 		PodCount: len(last.Pods), Complete: first.Strays == 0 || last.Strays == 0, ServiceCount: len(last.Services()),
 		UpstreamFile: last.DNS.UpstreamFile,
 	}
@@ -209,7 +210,12 @@ func NewReport(first, last *View, own Card, order Order, seen Examination) *Repo
 		r.Mode, r.Services = last.Proxies[0].Mode, settled(first.Services(), last.Services(), order.Buckets)
 	}
 	stays := setOf(last.podAddresses())
-	r.Ended = lists.Where(first.podAddresses(), func(a netip.Addr) bool { return !stays[a] })
+	tried := first.podAddresses()
+	for _, trial := range lists.Where(seen.Trials, func(t Trial) bool { return t.Kind == OwnPod && len(t.Attempts) > 0 }) {
+		// The pod may have come and gone between the two looks.
+		tried = append(tried, trial.Attempts[0].To.Addr())
+	}
+	r.Ended = lists.Where(tried, func(a netip.Addr) bool { return !stays[a] })
 	r.Present = slices.Concat(last.podAddresses(), r.Ended, last.lent())
 	causes, marks := inspect(first, last)
 	r.Causes, r.Marks, r.Flaws = causes, slices.Concat(r.Marks, marks), compareWays(last, order.Peers)

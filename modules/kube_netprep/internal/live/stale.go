@@ -48,7 +48,7 @@ func (d *diagnosis) compareServices() {
 			evidence += fmt.Sprintf(" It has %s.", count(more, "more such difference"))
 		}
 		if down, isDown := lists.Find(d.causes, func(c *Cause) bool {
-			return c.Host == r.Host && c.Code == finding.ComponentDown && c.Key == catalog.KubeProxy
+			return c.Host == r.Host && (c.Code == finding.ComponentDown && c.Key == catalog.KubeProxy || c.Code == finding.NFTIncompatible || c.Key == lagging)
 		}); isDown {
 			down.Message += " It " + evidence
 			d.mark(r.Host, Mark{Check: rulesCheck, Outcome: node.Failed})
@@ -79,7 +79,7 @@ func (d *diagnosis) findGoneEndpoints(nodes []*Report, held map[string]Service, 
 	}
 	for _, endpoint := range gone {
 		service, owner := held[keepers[endpoint][0].Host], d.owner(endpoint.Addr())
-		if len(keepers[endpoint]) == len(nodes) && !slices.ContainsFunc(nodes, func(r *Report) bool { return !r.RunsProxy }) {
+		if len(keepers[endpoint]) == len(nodes) && !slices.ContainsFunc(nodes, func(r *Report) bool { return !r.follows() }) {
 			d.add(Cause{
 				Code: finding.ServiceRulesStale, Host: owner, Key: "endpoint", Severity: node.Warning, Doubtful: true, Check: rulesCheck,
 				Message: fmt.Sprintf("Each node that was visited sends traffic for %s to %s, which no pod on %s has.", service, endpoint, owner),
@@ -102,7 +102,7 @@ func findOddOnes(nodes []*Report, held map[string]Service, signs map[string][]st
 	}
 	// blame picks the side that is behind: the one without a running kube-proxy, or else the smaller.
 	blame := func(one, other []*Report, oneSign, otherSign string) {
-		weight := func(side []*Report) int { return len(lists.Where(side, func(r *Report) bool { return r.RunsProxy })) }
+		weight := func(side []*Report) int { return len(lists.Where(side, (*Report).follows)) }
 		if len(one) == 0 || len(other) == 0 {
 			return
 		}
@@ -125,3 +125,6 @@ func findOddOnes(nodes []*Report, held map[string]Service, signs map[string][]st
 	empty, served := split(comparable, func(r *Report) bool { return len(held[r.Host].Endpoints) == 0 })
 	blame(empty, served, fmt.Sprintf("has no endpoint for %s, although other nodes do", service), fmt.Sprintf("still has endpoints for %s, although other nodes have none", service))
 }
+
+// follows reports whether the node's kube-proxy can be expected to follow the cluster.
+func (r *Report) follows() bool { return r.RunsProxy && !r.ProxyLags }

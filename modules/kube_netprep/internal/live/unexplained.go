@@ -148,14 +148,18 @@ func (d *diagnosis) lost(f failure, where string) Cause {
 	return c
 }
 
-// between names both hosts of each such failure in one cause.
+// between gathers such failures in one cause. It names the host that they all share, or else both ends of each.
 func (d *diagnosis) between(c Cause, f failure) Cause {
-	c.covers = nil
 	known := d.add(c)
-	known.others = lists.Union(known.others, f.from, f.to)
+	known.pairs = lists.Union(known.pairs, pairOf(f.from, f.to))
+	known.others = lists.Where(known.pairs[0][:], func(host string) bool {
+		return !slices.ContainsFunc(known.pairs, func(p pair) bool { return !slices.Contains(p[:], host) })
+	})
+	if len(known.others) == 0 {
+		known.others = slices.Concat(lists.Map(known.pairs, func(p pair) []string { return p[:] })...)
+	}
 	known.covers = func(other failure) bool {
-		bothNamed := slices.Contains(known.others, other.from) && slices.Contains(known.others, other.to)
-		return bothNamed && other.from != other.to && other.kind != APIServer && (f.kind != PodsLarge || other.kind == PodsLarge)
+		return slices.Contains(known.pairs, pairOf(other.from, other.to)) && other.kind != APIServer && (f.kind != PodsLarge || other.kind == PodsLarge)
 	}
 	return c
 }
@@ -166,11 +170,14 @@ func (d *diagnosis) apiCause(f failure) Cause {
 	case f.kind == APIServer && f.Symptom == node.Refused:
 		c.Host, c.Key = cmp.Or(f.to, f.from), "refused"
 		c.Message = fmt.Sprintf("Nothing listens at %s, which is an endpoint of the API's Service.", f.To)
-		c.Advice = "Start the API server there. Its log is under /var/log/pods, or in the journal of k3s."
-	case f.kind == APIServer && f.Source != "":
+		c.Advice = startServer
+	case f.Unserved == NoEndpoints:
+		c.Key, c.Message = string(NoEndpoints), "On "+f.from+", the API's Service has no endpoints, so no API server runs."
+		c.Advice = "Look at the control plane. " + startServer
+	case f.kind == APIServer && !d.failsFromTheNode(f):
 		c.Key, c.Advice = "pods", "The node itself gets through. Look for the rule that masquerades pod traffic, and at the route back to the pods."
 	case f.kind == APIServer:
-		c.Key += f.To.String()
+		c.Key, c.Message = c.Key+f.To.String(), fmt.Sprintf("Neither %s nor its pods can connect to %s: %s.", f.from, f.Target, f.outcome())
 		c.Advice = fmt.Sprintf("Allow %d/tcp from the nodes, in the security group or firewall on the way.", f.To.Port())
 	case f.Symptom == node.NoRoute && f.Source == "":
 		c.Code, c.Message = finding.ServiceRouteMissing, fmt.Sprintf("%s has no route to the Services' network, so it cannot connect to %s.", f.from, f.Target)
@@ -188,6 +195,13 @@ func (d *diagnosis) apiCause(f failure) Cause {
 	return c
 }
 
+// failsFromTheNode reports whether the node's own connection to the target failed as well.
+func (d *diagnosis) failsFromTheNode(f failure) bool {
+	return slices.ContainsFunc(d.byHost[f.from].Trials, func(t Trial) bool {
+		return !t.Passed && slices.ContainsFunc(t.Attempts, func(a Attempt) bool { return a.Source == "" && a.To == f.To })
+	})
+}
+
 const dnsPods = "k8s-app=kube-dns"
 
 func (d *diagnosis) dnsCause(r *Report, f failure, where string) Cause {
@@ -198,7 +212,7 @@ func (d *diagnosis) dnsCause(r *Report, f failure, where string) Cause {
 		return d.lost(f, where)
 	case f.kind == DNSServer:
 		c.Host = cmp.Or(f.to, f.from)
-		c.Message = fmt.Sprintf("DNS fails at the server: %s on %s does not resolve the cluster's names (%s).", f.Target, c.Host, f.outcome())
+		c.Message = fmt.Sprintf("DNS fails at the server: %s on %s does not resolve the cluster's names (%s).", f.Target, cmp.Or(f.to, "a node that was not visited"), f.outcome())
 		c.Advice = logs
 		c.covers = func(other failure) bool { return other.kind == DNSServer && other.To == f.To }
 	case f.kind == DNSUpstream && f.Refusal != "":

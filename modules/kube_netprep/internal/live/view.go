@@ -23,6 +23,8 @@ type View struct {
 	Plugin catalog.Running
 	// Programs holds the state of those that run.
 	Programs map[string]ProgramState
+	// LacksAPIServer says that it is of the control plane, and that its API server does not run.
+	LacksAPIServer bool
 
 	// Addresses has the node's address in each IP stack of its pods. Networks are all that its own interfaces have.
 	Addresses []netip.Addr
@@ -42,6 +44,9 @@ type View struct {
 
 	// Proxies holds the rules of each mode that has some. The first is the one in use.
 	Proxies []Proxy
+	// ProxyLags says that kube-proxy itself reports rules that it cannot write. FatalSets would then explain that.
+	ProxyLags bool
+	FatalSets []node.Object
 	// ProxyUnread says why the rules could not be read.
 	ProxyUnread string
 	DNS         DNS

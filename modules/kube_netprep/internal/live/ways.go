@@ -106,7 +106,8 @@ func (v *View) wayTo(subnet netip.Prefix, peer Card) (flaw Flaw) {
 	ours, weTunnel := Card{Tunnels: v.Tunnels}.tunnel(ipv6)
 	theirs, theyTunnel := peer.tunnel(ipv6)
 	route, _ := v.routeTo(sample(subnet, peer.Anchors))
-	hasRoute := route.To.Bits() >= subnet.Bits() && route.Link != ""
+	// WireGuard takes one route for all peers.
+	hasRoute := route.Link != "" && (route.To.Bits() >= subnet.Bits() || route.Link == ours.Name && ours.Kind == catalog.WireGuard)
 	pods := fmt.Sprintf("%s, the pods of %s", subnet, peer.Host)
 
 	if !weTunnel && theyTunnel && !hasRoute {

@@ -114,9 +114,24 @@ func askProxyMode(addresses ...netip.AddrPort) node.Mode {
 	return ""
 }
 
-// get returns the body of a successful answer. It is written by hand because net/http brings TLS and HTTP/2
-// with it, which would add megabytes to a program that is copied to every host, for one word from a local port.
+// get returns the body of a successful answer.
 func get(address netip.AddrPort, page string, deadline time.Time) string {
+	if status, body := request(address, page, deadline); status == "200" {
+		return body
+	}
+	return ""
+}
+
+// ProxyLags reports whether kube-proxy says that it has been unable to write a change for a minute or so.
+func ProxyLags() bool {
+	const healthPort = 10256
+	status, _ := request(netip.AddrPortFrom(usualMetrics.Addr(), healthPort), "/livez", time.Now().Add(answerTimeout))
+	return status == "503"
+}
+
+// request returns the status code and the body of an answer. It is written by hand because net/http brings TLS and HTTP/2
+// with it, which would add megabytes to a program that is copied to every host, for one word from a local port.
+func request(address netip.AddrPort, page string, deadline time.Time) (status, body string) {
 	const answerLimit = 1 << 20
 	network := "tcp6"
 	if address.Addr().Is4() {
@@ -125,20 +140,20 @@ func get(address netip.AddrPort, page string, deadline time.Time) string {
 	dialer := net.Dialer{Deadline: deadline}
 	conn, err := dialer.DialTCP(context.Background(), network, netip.AddrPort{}, address)
 	if err != nil {
-		return ""
+		return "", ""
 	}
 	defer func() { _ = conn.Close() }()
 	if conn.SetDeadline(deadline) != nil {
-		return ""
+		return "", ""
 	}
 	if _, err := io.WriteString(conn, "GET "+page+" HTTP/1.0\r\nHost: "+address.String()+"\r\n\r\n"); err != nil {
-		return ""
+		return "", ""
 	}
 	// What arrived before a reset or the deadline still counts.
 	answer, _ := io.ReadAll(io.LimitReader(conn, answerLimit))
 	head, body, _ := strings.Cut(string(answer), "\r\n\r\n")
-	if status := strings.Fields(head); len(status) < 2 || status[1] != "200" {
-		return ""
+	if fields := strings.Fields(head); len(fields) > 1 {
+		return fields[1], strings.TrimSpace(body)
 	}
-	return strings.TrimSpace(body)
+	return "", ""
 }

@@ -102,7 +102,7 @@ func readWiring(v *live.View, all links) {
 
 	v.Subnets, v.PodNetworks = settings(v.Plugin.Settings, v.Plugin.SubnetKeys), settings(v.Plugin.Settings, v.Plugin.NetworkKeys)
 	switch {
-	case v.Plugin.Blocks:
+	case v.Plugin.BlockProgram != "":
 		// The Services' network may have a blackhole route too.
 		v.Subnets = lists.Where(blocks, func(block netip.Prefix) bool {
 			return slices.ContainsFunc(v.Pods, func(p live.Pod) bool { return slices.ContainsFunc(p.Addresses, block.Contains) }) ||

@@ -153,10 +153,23 @@ func legacyServices(f family) ([]live.Service, error) {
 		if err != nil {
 			return nil, err
 		}
-		table.Close()
-		if slices.ContainsFunc(table.Chains, func(c xtables.Chain) bool { return strings.HasPrefix(c.Name, serviceChains) }) {
-			return nil, errors.New("they are in the legacy back end of iptables")
+		for _, chain := range table.Chains {
+			for entry := range table.Rules(chain) {
+				// The header has both addresses and their masks, and then four names of interfaces before the protocol.
+				rule := proxyRule{chain: chain.Name, jump: entry.Jump, drops: entry.Verdict == "DROP"}
+				rule.port = live.Port{Protocol: uint8(binary.NativeEndian.Uint16(entry.Header[4*f.size+4*unix.IFNAMSIZ:]))}
+				if address := f.address(entry.Header[f.size:]); !address.IsUnspecified() {
+					rule.port.At = netip.AddrPortFrom(address, 0)
+				}
+				for _, use := range entry.Extensions {
+					f.noteExtension(&rule, use.Name, uint32(use.Revision), use.Options)
+				}
+				if rule.matters() {
+					read[name] = append(read[name], rule)
+				}
+			}
 		}
+		table.Close()
 	}
 	return followIPTables(read["nat"], read["filter"]), nil
 }

@@ -13,6 +13,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/kubelet"
 	"kube_netprep/modules/kube_netprep/internal/host/kubernetes"
+	"kube_netprep/modules/kube_netprep/internal/host/netfilter/ruleset"
 	"kube_netprep/modules/kube_netprep/internal/host/network"
 	"kube_netprep/modules/kube_netprep/internal/host/process"
 	"kube_netprep/modules/kube_netprep/internal/lists"
@@ -27,6 +28,7 @@ func Observe(host string) *live.View {
 	processes := process.Find(files, slices.Concat(kubernetes.Programs, []string{containerd, crio, kubelet.Resolved})...)
 	v := &live.View{Host: host, Programs: programStates(processes)}
 	v.Agent = agent(v.Programs)
+	v.LacksAPIServer = v.Programs[kubernetes.APIServer] != live.Running && files.First(catalog.APIServerKeys...) != ""
 	installer := catalog.InstallerNamed(v.Agent.Installer)
 	installer.ConfigFiles = lists.Union(installer.ConfigFiles, v.Agent.KubeletConfig)
 	told, member := kubelet.Observe(files, installer, processes), kubelet.ObserveMembership(files, installer, processes)
@@ -42,6 +44,9 @@ func Observe(host string) *live.View {
 		v.Pods, v.Strays = findPods(cache, links, v.Plugin)
 		readWiring(v, links)
 		v.Proxies, v.ProxyUnread = readProxies(kubernetes.Observe(processes).ProxyMode, seen)
+		if v.ProxyLags = len(v.Proxies) > 0 && kubernetes.ProxyLags(); v.ProxyLags && v.Proxies[0].Mode == node.NFTables {
+			v.FatalSets = ruleset.NewerSets()
+		}
 		v.DNS = readDNS(v, cache, member, told, seen)
 		v.Tables = readTables(v)
 	}

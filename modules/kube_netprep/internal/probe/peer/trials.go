@@ -244,7 +244,9 @@ func (e *examiner) tryAPI(v *live.View) {
 		rowFrom := func(sources []anchor) row {
 			return row{live.Trial{Kind: kind, IPv6: to.Addr().Is6()}, lists.Map(sources, func(a anchor) way {
 				w := from(a, dial.TCP, to, target, nil)
-				w.Translated = kind == live.APIService
+				if w.Translated = kind == live.APIService; w.Translated && known && len(api.Endpoints) == 0 && !api.Unknown {
+					w.Unserved = live.NoEndpoints
+				}
 				return w
 			}), port}
 		}
