@@ -1,0 +1,5 @@
+//go:build !full
+
+package doctor
+
+const full = false
