@@ -108,3 +108,9 @@ def test_a_question_about_modes_appears_only_when_it_is_open(asked, mode, questi
     host = audit.examine(result(mode=mode, prepared=mode, proxy_mode_reason=""), asked)
     text = render.text(audit.report({"a": host}))
     assert [question for question in ("Which mode", "move to nftables") if question in text] == questions
+
+
+def test_a_pending_change_is_named_in_words():
+    rule = {"kind": "firewall_rule", "name": "ufw: allow 10250/tcp", "before": None, "after": ""}
+    text = render.text(audit.report({"a": audit.examine(result(actions=[rule]), "iptables")}))
+    assert "On a: firewall rule ufw: allow 10250/tcp is missing" in text

@@ -54,7 +54,9 @@ def last_line(report: Report, limits: Limits) -> str:
     gaps = group((host["untested"], name) for name, host in hosts.items() if host["untested"])
     ranked = sorted(gaps.items(), key=lambda gap: -len(gap[1]))
     shown, rest = ranked[: limits.variants + 1], ranked[limits.variants + 1 :]
-    sentences = [words if len(on) == len(hosts) else f"On {names(on, limits.names)}: {words}" for words, on in shown]
+    sentences = [
+        words if len(on) == len(hosts) else f"On {names(on, 3 * limits.names)}: {words}" for words, on in shown
+    ]
     if rest:
         sentences.append(f"kube_netprep_audit_json has what was not tested on {sum(len(on) for __, on in rest)} more.")
     if report["left_out"]:
@@ -154,7 +156,7 @@ def _changes(pending: Sequence[Mapping[str, Any]], limits: Limits) -> str:
 def _change(action: Mapping[str, Any]) -> str:
     if action.get("after") is None or action["before"] is None:
         state = {"add": "is missing", "remove": "is no longer wanted", "update": "is not as it should be"}
-        return f"{action['kind'].replace('__', ' ')} {action['name']} {state[action['change']]}"
+        return f"{action['kind'].replace('_', ' ')} {action['name']} {state[action['change']]}"
     return f"{action['name']} is {action['before'][:40] or 'empty'} and should be {action['after'][:40] or 'empty'}"
 
 
