@@ -96,11 +96,11 @@ def success(planned: Plan, outcomes: Mapping[str, Outcome], settings: Mapping[st
 
 def plugin_notes(mode: str, plugin: str, dataplane: str) -> Sequence[str]:
     """Say what the network plugin must be told. Its objects are not ours to change."""
-    if plugin in ("calico", "canal") and dataplane != "ebpf" and (mode == "nftables") != (dataplane == "nftables"):
-        value = "Enabled" if mode == "nftables" else "Disabled"
+    if dataplane in ("iptables", "nftables") and (mode == "nftables") != (dataplane == "nftables"):
+        other = "nftables" if mode == "nftables" else "iptables"
         return [
-            f"  Calico stays on {dataplane}, unless it is 3.32 or later. To match kube-proxy, afterwards "
-            f"set Felix's nftablesMode (kubespray: calico_nftable_mode) to {value}, and network_dataplane to suit."
+            f"  {plugin} was prepared for {dataplane}, and is not changed. "
+            f"If you move it to {other} too, set network_dataplane. The manual's page on switching modes says when to."
         ]
     return []
 
