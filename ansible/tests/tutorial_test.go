@@ -37,7 +37,8 @@ func TestTheTutorialEndsWithAWorkingNetwork(t *testing.T) {
 	c.write(file, strings.Replace(inventory[0], "  vars:\n", "  vars:\n"+inventory[1], 1))
 	assert.Len(t, c.playbook("kube_netprep.node.prepare").succeeded().changes(), len(hosts))
 
-	report := c.playbook("kube_netprep.node.connectivity").succeeded().output
+	// The README runs both playbooks in one command.
+	report := c.run("ansible-playbook", append(c.inventoryArgs(), "kube_netprep.node.prepare", "kube_netprep.node.connectivity")...).succeeded().output
 	requirePrinted(t, printed[1], report)
 	requirePrinted(t, examples(t, "README.md", "text")[0], report)
 }

@@ -135,7 +135,7 @@ func TestTheTraceComesWithThreeVs(t *testing.T) {
 	}
 }
 
-func TestTheREADMEShowsWhatTheCommandPrints(t *testing.T) {
+func TestTheManualShowsWhatTheCommandPrintsOfABlockingRule(t *testing.T) {
 	h := lab.Node(t, lab.With("tools"))
 	h.MustApply(lab.Args{
 		"kube_version": "1.34", "kube_installer": "kubeadm", "kube_network_plugin": "flannel", "network_dataplane": "iptables", "kube_pods_subnet": "10.244.0.0/16",
@@ -143,8 +143,8 @@ func TestTheREADMEShowsWhatTheCommandPrints(t *testing.T) {
 	h.Sh("iptables -A FORWARD -j REJECT")
 	out, code := onTheNode(t, h, "--check")
 	assert.Equal(t, 1, code)
-	readme, err := os.ReadFile("../../README.md")
+	page, err := os.ReadFile("../../docs/host-path-test.md")
 	require.NoError(t, err)
-	// The README breaks the long lines.
-	assert.Contains(t, strings.Join(strings.Fields(string(readme)), " "), strings.Join(strings.Fields(out), " "), out)
+	// The page breaks the long lines.
+	assert.Contains(t, strings.Join(strings.Fields(string(page)), " "), strings.Join(strings.Fields(out), " "), out)
 }

@@ -18,7 +18,7 @@ import (
 )
 
 // The VM stands for a contributor's machine, whose kernel loads modules.
-func TestVMGainsOnlyWhatTheREADMENamesFromANode(t *testing.T) {
+func TestVMGainsOnlyWhatTheManualNamesFromANode(t *testing.T) {
 	if Inside() {
 		prepareNodeOfOwnRoot(t)
 		return
@@ -30,7 +30,7 @@ func TestVMGainsOnlyWhatTheREADMENamesFromANode(t *testing.T) {
 	before, linksBefore := strings.Split(h.Fingerprint(), "\n"), h.Sh(links)
 	h.RunTestBinary("^" + t.Name() + "$")
 
-	after, named := strings.Split(h.Fingerprint(), "\n"), namedInREADME(t)
+	after, named := strings.Split(h.Fingerprint(), "\n"), namedInManual(t)
 	assert.Subset(t, after, before, "a setting or a file of the machine changed")
 	assert.Equal(t, linksBefore, h.Sh(links))
 	assert.Contains(t, after, "module nf_conntrack")
@@ -46,17 +46,17 @@ func TestVMGainsOnlyWhatTheREADMENamesFromANode(t *testing.T) {
 		assert.True(t, slices.ContainsFunc(named, func(pattern string) bool {
 			matches, _ := path.Match(pattern, gained)
 			return matches
-		}), "the README does not name %s", line)
+		}), "the manual does not name %s", line)
 	}
 }
 
-// namedInREADME returns the code spans of the section on what the commands do to the machine.
-func namedInREADME(t *testing.T) (patterns []string) {
+// namedInManual returns the code spans of the section on what the tests do to the machine.
+func namedInManual(t *testing.T) (patterns []string) {
 	root, err := RepoRoot()
 	require.NoError(t, err)
-	readme, err := os.ReadFile(filepath.Join(root, "README.md"))
+	page, err := os.ReadFile(filepath.Join(root, "docs/testing.md"))
 	require.NoError(t, err)
-	section := regexp.MustCompile(`(?s)# What the two commands do to your machine\n.*?\n#`).Find(readme)
+	section := regexp.MustCompile(`(?s)# What the tests do to your machine\n.*?\n#`).Find(page)
 	for _, span := range regexp.MustCompile("`([^`]+)`").FindAllSubmatch(section, -1) {
 		patterns = append(patterns, string(span[1]))
 	}

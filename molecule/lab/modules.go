@@ -11,7 +11,7 @@ import (
 )
 
 // sharedModules are what nodes use of this machine's kernel. A node cannot load a module, so the lab loads these for it.
-// None of them makes an interface or a rule by being loaded. The README names them all.
+// None of them makes an interface or a rule by being loaded. docs/testing.md names them all.
 var sharedModules = strings.Fields(`overlay ifb veth bridge br_netfilter vxlan macvlan
 	sch_ingress sch_tbf cls_bpf cls_u32 act_mirred xfrm_user
 	nf_conntrack nf_conntrack_netlink nfnetlink_acct nfnetlink_log nfnetlink_queue
