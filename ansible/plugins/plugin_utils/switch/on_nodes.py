@@ -40,7 +40,7 @@ def look(run: Run) -> Result:
 
 def _options(run: Run, mode: str) -> Options:
     options = {**run.host_options(mode=mode), "state": "present", "require_ready": False, "remove_stale": False}
-    # Under kubespray flannel follows the mode, but only at kubespray's next run.
+    # Under kubespray some plugins follow the mode, but only at kubespray's next run.
     options.pop("network_dataplane", None)
     running = run.host_options(mode=run.plan["old"]).get("network_dataplane")
     return {**options, "network_dataplane": running} if running else options
