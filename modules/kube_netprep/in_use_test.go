@@ -126,7 +126,8 @@ func TestFewerOptionsTakeNothingFromANodeInUse(t *testing.T) {
 	h.Sh("sysctl -w net.core.somaxconn=1 net.ipv6.conf.all.forwarding=0 net.ipv4.ip_local_reserved_ports=1; /usr/lib/systemd/systemd-sysctl --prefix=/net")
 	require.Equal(t, "5000\n1\n30000-32767,40000-40100", h.Sh(read))
 
-	tidy := other.With(lab.Args{"remove_stale": true})
+	// What is left out stays on record, so giving something up takes its name.
+	tidy := other.With(lab.Args{"remove_stale": true, "ipv6_stack": false, "additional_sysctl": lab.Args{}})
 	predicted := h.Check(tidy)
 	result := h.MustApply(tidy)
 	assert.Equal(t, predicted.Actions, result.Actions)

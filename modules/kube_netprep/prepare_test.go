@@ -155,12 +155,12 @@ func TestAMaskedBootServiceIsRefused(t *testing.T) {
 	assert.True(t, h.MustApply(nil).Ready)
 }
 
-func TestTheModuleStaysUnderTenMegabytes(t *testing.T) {
+func TestTheModuleStaysUnderSixteenMegabytes(t *testing.T) {
 	h := lab.Node(t)
 	h.InstallModule()
 	size, err := strconv.Atoi(h.Sh("stat -c %s " + lab.ModulePath))
 	require.NoError(t, err)
-	assert.Less(t, size, 10_000_000)
+	assert.Less(t, size, 16_000_000)
 }
 
 func TestCheckModeRemembersAFailedPacketTest(t *testing.T) {

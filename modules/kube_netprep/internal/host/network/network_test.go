@@ -3,6 +3,7 @@ package network
 import (
 	"fmt"
 	"math"
+	"net"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -35,7 +36,12 @@ func link(t *testing.T, network node.Network, name string) node.Link {
 	t.Helper()
 	i := slices.IndexFunc(network.Links, func(l node.Link) bool { return l.Name == name })
 	require.GreaterOrEqual(t, i, 0, "no link %s", name)
-	return network.Links[i]
+	found := network.Links[i]
+	kernels, err := net.InterfaceByName(name)
+	require.NoError(t, err)
+	assert.Equal(t, kernels.Index, found.Index)
+	found.Index = 0
+	return found
 }
 
 func ipBatch(t *testing.T, count int, format string) {
