@@ -139,11 +139,63 @@ func TestANodeIsInUseWithoutKubelet(t *testing.T) {
 	assert.False(t, s.Check(reset).Failed, "somebody else's etcd and container do not count")
 }
 
+func TestPodsOfOtherNodesKeepTheirWayWithoutATunnel(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	ufw.switchOn(s.Host)
+	s.makePods()
+	s.Sh("iptables -A FORWARD -j ACCEPT; ip route add 10.244.7.0/24 via " + s.peer.IPv4())
+	s.peer.Sh("ip address add 10.244.7.2/32 dev lo; ip route add 10.244.202.0/24 via " + s.IPv4() + " src 10.244.7.2")
+	right := managed.With(lab.Args{"ipv6_stack": false, "network_tunnels": "[]"})
+	tidy, ownShare := right.With(lab.Args{"remove_stale": true}), lab.Args{"kube_pods_subnet": "10.244.200.0/22"}
+	pod := []string{"tcp/8080"}
+	s.listening(nil, func() {
+		s.MustApply(right.With(ownShare))
+		assert.Contains(t, s.Apply(tidy.With(ownShare)).Finding("would_disrupt").Message, "the route to 10.244.7.0/24")
+		s.expect(s.peer, "", []string{"10.244.202.2"}, pod, pod)
+		assert.Contains(t, firewallActions(s.MustApply(tidy)), "+ ufw: forward nothing else to 10.244.0.0/16")
+		s.expect(s.peer, "", []string{"10.244.202.2"}, pod, pod)
+	})
+}
+
+func TestATunnelThatHidesItsPeersKeepsThemAll(t *testing.T) {
+	t.Parallel()
+	h := lab.Node(t, withFirewalls)
+	ufw.switchOn(h)
+	tidy := managed.With(lab.Args{"remove_stale": true})
+	h.MustApply(tidy)
+	inUse(h)
+	without := tidy.With(lab.Args{"cluster_nodes": "192.0.2.11,2001:db8::11,2001:db8::12"})
+	assert.False(t, h.Check(without).Failed)
+	h.Sh("ip link add vxlan.calico up type vxlan external dstport 4789")
+	assert.False(t, h.Check(tidy).Failed)
+	assert.Contains(t, h.Apply(without).Finding("would_disrupt").Message, "192.0.2.12, which may be a peer")
+	h.Sh("ufw disable")
+	assert.True(t, h.Apply(without).Failed, "the firewall will come back")
+}
+
+func TestANewNodeJoinsOurRulesAheadOfALaterDenial(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	ufw.switchOn(s.Host)
+	s.MustApply(managed)
+	inUse(s.Host)
+	s.Sh("ufw deny 2379:2380/tcp; ufw deny 10250/tcp")
+	requireReady(t, s.MustApply(managed.With(lab.Args{"cluster_nodes": "192.0.2.11,192.0.2.12,192.0.2.13,2001:db8::11,2001:db8::12"})))
+	s.listening(forNodes, func() {
+		s.expect(s.peer, "", s.addresses(), forNodes, forNodes)
+		s.Sh(ufw.reload)
+		s.expect(s.peer, "", s.addresses(), forNodes, forNodes)
+	})
+}
+
 func TestOurRulesOutliveAStopOfTheFirewall(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	ufw.switchOn(s.Host)
 	s.MustApply(managed)
+	s.Sh("/usr/lib/ufw/ufw-init stop")
+	assert.Contains(t, s.Check(managed.With(fewClients)).Finding("clients_not_enforced").Message, "ufw is enabled but does not run")
 	s.Sh("ufw disable")
 	assert.Empty(t, firewallActions(s.MustApply(managed)))
 	s.Sh("ufw --force enable")
@@ -156,6 +208,9 @@ func TestUFWLoadsNothingButOurRules(t *testing.T) {
 	ufw.switchOn(s.Host)
 	s.Sh("sed -i 's/ 22 / 2222 /' /etc/ufw/user.rules; iptables -I ufw-user-input -p tcp --dport 9999 -j ACCEPT")
 	s.MustApply(managed)
+	fix := s.Check(known.With(lab.Args{"network_tunnels": "ipip", "ignore_findings": "module_missing,container_host"})).Finding("firewall_blocks").Fix
+	assert.Contains(t, fix, "iptables -I ufw-before-input")
+	assert.NotContains(t, fix, "ufw reload")
 	tried := []string{"tcp/22", "tcp/2222", "tcp/9999"}
 	s.listening(tried, func() { s.expect(s.outsider, "", []string{s.IPv4()}, tried, []string{"tcp/22", "tcp/9999"}) })
 }

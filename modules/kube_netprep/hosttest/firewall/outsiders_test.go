@@ -99,6 +99,22 @@ func TestOutsidersReachNoServiceAndNoPod(t *testing.T) {
 	})
 }
 
+// In ipvs mode a ClusterIP is an address of the host.
+func TestAPortThatTheSiteOpensIsNoWayToAClusterIP(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	ufw.switchOn(s.Host)
+	s.Sh("ufw allow 443/tcp; ip link add kube-ipvs0 up type bridge; ip address add 10.96.0.1/32 dev kube-ipvs0")
+	s.hub.Sh("ip route add 10.96.0.0/12 via " + s.IPv4())
+	s.MustApply(managed.With(fewClients))
+	https := []string{"tcp/443"}
+	s.listening(https, func() {
+		s.expect(s.outsider, "", []string{s.IPv4()}, https, https)
+		s.expect(s.outsider, "", []string{"10.96.0.1"}, https, nil)
+		s.expect(s.Host, "pod1", []string{"10.96.0.1"}, https, https)
+	})
+}
+
 func TestAnAddressInThePodSubnetMakesNoPod(t *testing.T) {
 	forBoth(t, func(t *testing.T, p product) { officeIsNoPod(t, p, newSite(t)) })
 }

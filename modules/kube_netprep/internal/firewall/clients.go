@@ -47,6 +47,8 @@ func (e *evidence) aboutClients() []node.Finding {
 	case !filters:
 		return warn("neither firewalld nor ufw is on, so everyone reaches the API server and the NodePorts",
 			"turn one of them on and set manage_firewall: true. If the network around the host keeps others out, add clients_not_enforced to ignore_findings.")
+	case e.Live && len(e.daemons) > 0 && !slices.ContainsFunc(e.daemons, func(d daemon) bool { return d.Running }):
+		return warn(name+" is enabled but does not run, so everyone reaches the API server", "start "+name+".")
 	case len(open) > 0:
 		return warn("your own rules in "+name+" admit everyone to "+words.AFew(open), "remove or narrow those rules, or add some that keep others out.")
 	case commands != nil && len(e.daemons) == 0:

@@ -42,13 +42,24 @@ func (u use) connection(nodes []netip.Prefix) rules.Connection {
 // disrupted names what relies on our openings now, and would be admitted neither by the wanted ones nor by the site's rules.
 func (in Input) disrupted(firewall node.HostFirewall, wanted needs) (evidence []string) {
 	before, after := withSetsSpelledOut(firewall.Ours), withSetsSpelledOut(wanted.sorted())
-	known := node.Merge(sourcesOf(lists.Where(before, func(o node.Opening) bool { return o.From != node.FromClients && !o.FromAnywhere() }))...)
+	for _, o := range after {
+		if o.Kind == node.NothingElseToPods && !slices.Contains(before, o) {
+			// Until now the plugin's own rule has forwarded everything to the pods.
+			o.Kind, o.From = node.ToPods, node.FromClients
+			before = append(before, o)
+		}
+	}
+	known := node.Merge(sourcesOf(lists.Where(slices.Concat(before, after), func(o node.Opening) bool { return o.From != node.FromClients && !o.FromAnywhere() }))...)
 	nodes := AdmittedNodes([]node.HostFirewall{firewall})
-	for _, u := range in.uses(before, known) {
+	for _, u := range slices.Concat(in.uses(before, known), in.routedUses(known), in.unseenPeers(before, nodes)) {
 		if !slices.ContainsFunc(before, u.isAdmittedBy) || slices.ContainsFunc(after, u.isAdmittedBy) {
 			continue
 		}
 		sources := nodes
+		if u.forwarded && slices.ContainsFunc(after, func(o node.Opening) bool { return o.Kind == node.NothingElseToPods && o.Pods.Contains(u.destination) }) {
+			// ufw's default policy then no longer counts.
+			evidence = lists.Union(evidence, u.evidence)
+		}
 		if u.source.IsValid() {
 			sources = node.Networks{node.OnlyAddress(u.source)}
 		}
@@ -122,7 +133,7 @@ func (in Input) uses(openings []node.Opening, known node.Networks) []use {
 		case peer.Tunnel != "":
 			evidence = fmt.Sprintf("the node %s, which the tunnel %s still sends to", peer.Address, peer.Tunnel)
 		case slices.ContainsFunc(pods, peer.Route.Overlaps):
-			evidence = fmt.Sprintf("the node %s, which the route to %s still leads to", peer.Address, peer.Route)
+			evidence = routedPeer(peer)
 		default:
 			continue
 		}
@@ -132,6 +143,49 @@ func (in Input) uses(openings []node.Opening, known node.Networks) []use {
 				u.evidence, u.source, u.in = evidence, peer.Address, links
 				all = append(all, u)
 			}
+		}
+	}
+	return all
+}
+
+// routedUses lists what other nodes and their pods send to this host's pods without a tunnel.
+func (in Input) routedUses(known node.Networks) (all []use) {
+	local := catalog.PodNetworks(in.Cluster.Network)
+	for _, peer := range in.Dependents.Peers {
+		// The options may have the pod subnet wrong, so a route counts that leads next to this host's own pods.
+		own, isOfPods := lists.Find(local, func(r node.Route) bool {
+			around, _ := r.Destination.Addr().Prefix(r.Destination.Addr().BitLen() / 2)
+			return peer.Route.IsValid() && around.Contains(peer.Route.Addr()) && (known.Contains(peer.Address) || overlaps(in.Cluster.Pods, []netip.Prefix{peer.Route}))
+		})
+		links := in.Cluster.linkTo(node.OnlyAddress(peer.Address), &rules.Link{}).Names
+		if !isOfPods || slices.ContainsFunc(local, func(r node.Route) bool { return r.Destination.Contains(peer.Address) }) {
+			continue
+		}
+		for _, source := range []netip.Addr{peer.Address, peer.Route.Addr().Next()} {
+			toPod := packet{source: source, destination: own.Destination.Addr(), in: links, protocol: node.TCP, port: podpath.TCPPort}
+			all = append(all, use{routedPeer(peer), true, toPod})
+		}
+	}
+	return all
+}
+
+func routedPeer(peer node.Peer) string {
+	return fmt.Sprintf("the node %s, which the route to %s still leads to", peer.Address, peer.Route)
+}
+
+// unseenPeers takes every admitted node for a peer where the tunnel keeps its peers to itself, as eBPF and WireGuard do.
+func (in Input) unseenPeers(openings []node.Opening, nodes node.Networks) (all []use) {
+	tunnel, hidesPeers := lists.Find(in.Cluster.Network.Links, func(link node.Link) bool {
+		return catalog.MadeByCluster(link.Name) && (link.Tunnel.External || link.Type == catalog.WireGuard)
+	})
+	if !hidesPeers || slices.ContainsFunc(in.Dependents.Peers, func(peer node.Peer) bool { return peer.Tunnel != "" }) {
+		return nil
+	}
+	served := lists.Where(in.served(openings), func(u use) bool { return u.protocol == node.UDP })
+	for _, gone := range nodes.Without(in.Cluster.Nodes...) {
+		for _, u := range lists.Where(served, func(use) bool { return !in.Cluster.isOwn(gone.Addr()) }) {
+			u.source, u.evidence = gone.Addr(), fmt.Sprintf("%s, which may be a peer of the tunnel %s", node.NetworkText(gone), tunnel.Name)
+			all = append(all, u)
 		}
 	}
 	return all

@@ -71,12 +71,17 @@ func (in Input) guardRuleset(names guardNames, openings []node.Opening) string {
 			guarded = append(guarded, fmt.Sprintf("ct status dnat meta l4proto %s ct original proto-dst %s", protocol, node.Ports{span}))
 		}
 	}
+	redirected := "ct status dnat "
+	if in.Cluster.Mode == node.IPVS || in.Cluster.Network.HasLink(catalog.IPVSLink) {
+		// IPVS takes a ClusterIP as the host's own address, where a port that the site has opened would admit everyone.
+		redirected = ""
+	}
 	for _, stack := range []string{"ip", "ip6"} {
 		if sources := ofStack(allowed, stack == "ip6"); len(sources) > 0 {
 			clients = append(clients, fmt.Sprintf("%s saddr { %s } accept", stack, strings.Join(lists.Map(sources, node.NetworkText), ", ")))
 		}
 		for _, services := range ofStack(in.guardedServices(), stack == "ip6") {
-			guarded = append(guarded, fmt.Sprintf("ct status dnat ct original %s daddr %s", stack, services))
+			guarded = append(guarded, fmt.Sprintf("%sct original %s daddr %s", redirected, stack, services))
 		}
 		for _, o := range openings {
 			if o.Kind == node.ToPods && o.FromAnywhere() && o.IPv6 == (stack == "ip6") {

@@ -111,7 +111,7 @@ func Plan(in Input) resource.Plan {
 
 // disruption refuses steps that would cut off part of a running cluster.
 func (in Input) disruption(firewall node.HostFirewall, managed bool, wanted needs, steps []step.Step) (node.Finding, bool) {
-	if !in.InUse || in.Force || in.Reset || !firewall.Running && !firewall.Enabled {
+	if !in.InUse || in.Force || in.Reset {
 		return node.Finding{}, false
 	}
 	if in.Retire {
@@ -120,7 +120,7 @@ func (in Input) disruption(firewall node.HostFirewall, managed bool, wanted need
 				"correct the options, or leave remove_stale out. A node that has left must be deleted from the cluster first. To go on anyway, set force: true."), true
 		}
 	}
-	if cut := in.newlyBlocked(daemonAfter(firewall, steps, managed, false)); managed && cut != "" {
+	if cut := in.newlyBlocked(daemonAfter(firewall, steps, managed, false)); managed && firewall.Running && cut != "" {
 		return finding.New(finding.WouldDisrupt, firewall.Name, "our earlier rules overrule one of your own in "+firewall.Name+", which would now block "+cut+".",
 			"narrow your rule or zone, so that it spares the cluster. To go on anyway, set force: true."), true
 	}
@@ -136,6 +136,10 @@ func (in Input) wanted(firewall node.HostFirewall, managed bool) (wanted needs, 
 	// An opening without an address is only for a printed fix, such as one for the pods of a host that runs only etcd.
 	maps.DeleteFunc(wanted, func(o node.Opening, _ []string) bool { return o.From == node.FromPods && len(in.Cluster.Pods) == 0 })
 	if !in.Retire {
+		// A run that only adds closes nothing, and that rule would drop what the plugin's own rule accepts today.
+		maps.DeleteFunc(wanted, func(o node.Opening, _ []string) bool {
+			return o.Kind == node.NothingElseToPods && !slices.Contains(firewall.Ours, o)
+		})
 		if clients := in.Cluster.Clients; clients != nil {
 			// cluster_clients takes effect at once.
 			firewall.Ours = forClients(firewall, node.Merge(slices.Concat(clients, in.Cluster.Nodes, AdmittedNodes(in.Firewalls))...))

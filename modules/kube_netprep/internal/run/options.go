@@ -59,7 +59,11 @@ func parse(args, recorded map[string]any) (opts node.Options, moduleArgs map[str
 	}
 	opts, moduleArgs, problems := spec.Parse(args)
 	opts.EarlierUnknown = recorded == nil && state.IsPrepared()
-	if problems = append(problems, slices.Concat(sysctls.Contradictions(opts), profile.FlowsThatExpose(opts), firewall.Omissions(opts))...); len(problems) > 0 {
+	// An option that was refused is not missing too.
+	omissions := lists.Where(firewall.Omissions(opts), func(omission node.Problem) bool {
+		return !slices.ContainsFunc(problems, func(p node.Problem) bool { return p.Option == omission.Option })
+	})
+	if problems = slices.Concat(problems, sysctls.Contradictions(opts), profile.FlowsThatExpose(opts), omissions); len(problems) > 0 {
 		err = errors.New(spec.Describe(problems))
 	}
 	return opts, moduleArgs, err

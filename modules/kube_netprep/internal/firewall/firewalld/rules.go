@@ -2,13 +2,13 @@ package firewalld
 
 import (
 	"cmp"
-	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"maps"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/words"

@@ -33,6 +33,9 @@ func Commands(firewall node.HostFirewall, openings []node.Opening) []string {
 			source = sources[0]
 		}
 		text := command(first, source)
+		if IsRaw(first) && firewall.Running {
+			text += " && " + insertion(rawRule(first, source), first.IPv6)
+		}
 		if replaces {
 			// ufw will not prepend a rule that it has with another action. Adding it changes that action, and then it can go.
 			text = strings.Replace(text, " prepend ", " ", 1) + " && " + strings.Replace(text, " prepend ", " delete ", 1) + " && " + text
@@ -41,9 +44,6 @@ func Commands(firewall node.HostFirewall, openings []node.Opening) []string {
 			text = "for source in " + words.Command(sources...) + "; do " + text + "; done"
 		}
 		commands = append(commands, text)
-	}
-	if firewall.Running && slices.ContainsFunc(openings, IsRaw) {
-		commands = append(commands, "ufw reload")
 	}
 	return commands
 }
@@ -65,11 +65,20 @@ func sameButForSource(a, b node.Opening) bool {
 	return a == b
 }
 
+// rawRule is the operator's, so it gets no comment of ours.
+func rawRule(o node.Opening, source string) string {
+	return strings.NewReplacer(" -m comment --comment "+Mark+string(o.From), "", " -s "+o.SourceText()+" ", " -s "+source+" ").Replace(Rule(o))
+}
+
+// insertion gives the kernel one rule. A reload would also load whatever the site has edited and not loaded yet.
+func insertion(rule string, ipv6 bool) string {
+	program := map[bool]string{false: "iptables", true: "ip6tables"}[ipv6]
+	return words.Command(append([]string{program, "-I"}, strings.Fields(rule)[1:]...)...)
+}
+
 func command(o node.Opening, source string) string {
 	if IsRaw(o) {
-		// The rule is the operator's, so it gets no comment of ours.
-		rule := strings.Replace(Rule(o), " -m comment --comment "+Mark+string(o.From), "", 1)
-		return words.Command("sed", "-i", "/^:"+ChainOf(o)+" /a "+strings.Replace(rule, " -s "+o.SourceText()+" ", " -s "+source+" ", 1), Home(o))
+		return words.Command("sed", "-i", "/^:"+ChainOf(o)+" /a "+rawRule(o, source), Home(o))
 	}
 	argv := []string{"ufw"}
 	if o.Kind != node.ToHost {
@@ -96,13 +105,14 @@ func command(o node.Opening, source string) string {
 
 // OutgoingCommands returns what an operator runs to let the host send.
 func OutgoingCommands(firewall node.HostFirewall, openings []node.Opening) (commands []string) {
-	reload := false
 	for _, alike := range lists.GroupBy(openings, func(o node.Opening) node.Opening { o.Source = netip.Prefix{}; return o }) {
 		o, peers := alike[0], lists.Map(alike, node.Opening.SourceText)
 		if o.Kind = node.ToHost; IsRaw(o) {
 			chain := Chain("before", "output", o.IPv6)
-			commands = append(commands, words.Command("sed", "-i", fmt.Sprintf("/^:%s /a -A %[1]s -d %s -p %s -j ACCEPT", chain, strings.Join(peers, ","), o.Protocol), Home(o)))
-			reload = firewall.Running
+			rule := fmt.Sprintf("-A %s -d %s -p %s -j ACCEPT", chain, strings.Join(peers, ","), o.Protocol)
+			if commands = append(commands, words.Command("sed", "-i", "/^:"+chain+" /a "+rule, Home(o))); firewall.Running {
+				commands = append(commands, insertion(rule, o.IPv6))
+			}
 			continue
 		}
 		argv := []string{"ufw", "allow", "out", "to", "<peer>"}
@@ -123,9 +133,6 @@ func OutgoingCommands(firewall node.HostFirewall, openings []node.Opening) (comm
 			command = "for peer in " + words.Command(peers...) + "; do " + command + "; done"
 		}
 		commands = append(commands, command)
-	}
-	if reload {
-		commands = append(commands, "ufw reload")
 	}
 	return commands
 }

@@ -219,8 +219,10 @@ func (c Config) Edit(add, remove []node.Opening) (map[string]string, error) {
 	}
 	edited := map[string]string{}
 	for _, file := range slices.Sorted(maps.Keys(coming)) {
-		kept := c.without(strings.Split(c.Files[file], "\n"), going)
-		at := placeIn(kept, !strings.Contains(file, "user"))
+		kept, at := c.without(strings.Split(c.Files[file], "\n"), going)
+		if at < 0 {
+			at = placeIn(kept, !strings.Contains(file, "user"))
+		}
 		if at < 0 {
 			return nil, fmt.Errorf("%s is not laid out as ufw writes it", file)
 		}
@@ -230,20 +232,25 @@ func (c Config) Edit(add, remove []node.Opening) (map[string]string, error) {
 }
 
 // without drops openings. A tuple takes with it the iptables rules below it, and the empty line after those.
-func (c Config) without(all []string, going map[node.Opening]bool) []string {
-	var kept []string
-	inTuple := false
+// afterOurs is where our last tuple ends, or -1. New rules go there, ahead of any denial that the site has added since.
+func (c Config) without(all []string, going map[node.Opening]bool) (kept []string, afterOurs int) {
+	afterOurs = -1
+	inTuple, goes := false, false
 	for _, line := range all {
-		if o, isOpening := c.parse(line); isOpening && o.From != "" && going[o] {
-			inTuple = strings.HasPrefix(line, tupleMark)
-			continue
-		}
+		o, isOpening := c.parse(line)
+		isOurs := isOpening && o.From != ""
 		belongs := inTuple && (line == "" || strings.HasPrefix(line, "-A ") && strings.HasSuffix(line, " -j ACCEPT") && !strings.Contains(line, "-limit-"))
-		if inTuple = belongs && line != ""; !belongs {
+		if inTuple = belongs && line != "" || isOurs && !IsRaw(o); isOurs {
+			goes = going[o]
+		}
+		if !goes || !isOurs && !belongs {
 			kept = append(kept, line)
 		}
+		if belongs {
+			afterOurs = len(kept)
+		}
 	}
-	return kept
+	return kept, afterOurs
 }
 
 // placeIn finds where new rules go: a raw one at the end of the filter table, and the others after the site's rules.
@@ -265,24 +272,41 @@ func placeIn(all []string, raw bool) int {
 
 // Script is the input for iptables-restore that makes a change to the rules of one IP stack, which iptables -S has listed.
 func (c Config) Script(listed string, change node.FirewallChange, ipv6 bool) string {
-	going := map[node.Opening]bool{}
-	for _, o := range slices.Concat(change.Remove, change.Add) {
-		if !IsRaw(o) {
-			// ufw keeps its comments out of the kernel.
-			o.From = ""
+	inKernel := func(openings ...[]node.Opening) map[node.Opening]bool {
+		set := map[node.Opening]bool{}
+		for _, o := range slices.Concat(openings...) {
+			if !IsRaw(o) {
+				// ufw keeps its comments out of the kernel.
+				o.From = ""
+			}
+			set[o] = true
 		}
-		going[o] = true
+		return set
 	}
+	inFiles, _ := c.Openings()
+	ours, going := inKernel(inFiles), inKernel(change.Remove, change.Add)
 	var script strings.Builder
+	staying, afterOurs := map[string]int{}, map[string]int{}
 	for line := range strings.Lines(listed) {
-		if o, isOpening := c.ParseRule(line); isOpening && going[o] {
-			script.WriteString("-D" + strings.TrimPrefix(line, "-A"))
+		rule, isRule := strings.CutPrefix(line, "-A ")
+		chain, _, _ := strings.Cut(rule, " ")
+		o, isOpening := c.ParseRule(line)
+		if isOpening && going[o] {
+			script.WriteString("-D " + rule)
+		} else if isRule {
+			staying[chain]++
+		}
+		if isOpening && ours[o] {
+			afterOurs[chain] = staying[chain] + 1
 		}
 	}
-	for _, o := range change.Add {
-		if o.IPv6 == ipv6 {
-			script.WriteString(Rule(o) + "\n")
+	for _, o := range lists.Where(change.Add, func(o node.Opening) bool { return o.IPv6 == ipv6 }) {
+		rule, chain := Rule(o), ChainOf(o)
+		if at := afterOurs[chain]; !IsRaw(o) && at > 0 && at <= staying[chain] {
+			rule = strings.Replace(rule, "-A "+chain, fmt.Sprintf("-I %s %d", chain, at), 1)
+			afterOurs[chain], staying[chain] = at+1, staying[chain]+1
 		}
+		script.WriteString(rule + "\n")
 	}
 	return "*filter\n" + script.String() + "COMMIT\n"
 }

@@ -153,9 +153,9 @@ func (t table) read(file string) {
 		}
 		chain.Rules = slices.Insert(chain.Rules, at, rule)
 	}
-	// Where ours are all in place, a rule that the operator added after them comes too late.
+	// New rules of ours join the earlier ones, so a rule that the operator added after them comes too late.
 	for chain, last := range lastOfOurs {
-		chain.Rules = slices.Insert(chain.Rules, slices.Index(chain.Rules, last), &rules.Rule{When: []rules.Condition{rules.While(rules.InPlace)}, Action: rules.Accept})
+		chain.Rules = slices.Insert(chain.Rules, slices.Index(chain.Rules, last), &rules.Rule{When: []rules.Condition{rules.While(rules.InPlace, rules.Planned)}, Action: rules.Accept})
 	}
 }
 

@@ -29,7 +29,7 @@ func splitQuoted(line string) []string {
 }
 
 // notes are the options that do not decide whether a new connection matches. The traffic is taken to stay below a rate.
-var notes = strings.Fields("-m --match --comment --limit --limit-burst --set --update --rcheck --seconds --name --rsource --mask")
+var notes = strings.Fields("-m --match --comment --limit --limit-burst --set --seconds --name --rsource --mask")
 
 func (t table) rule(fields []string) *rules.Rule {
 	rule := &rules.Rule{}
@@ -43,6 +43,7 @@ func (t table) rule(fields []string) *rules.Rule {
 			t.aim(rule, value, strings.Contains(option, "g"))
 		case !strings.HasPrefix(option, "-") || slices.Contains(notes, option) || lists.HasAnyPrefix(option, "--log-", "--nflog-", "--reject-with"):
 		case i > 0 && fields[i-1] == "--comment":
+		case (option == "--update" || option == "--rcheck") && slices.Contains(fields, "--hitcount"):
 		case i > 0 && fields[i-1] == "!":
 			rule.When = append(rule.When, t.condition(option, value).Not())
 		default:
