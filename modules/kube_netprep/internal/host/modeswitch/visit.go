@@ -3,7 +3,6 @@
 package modeswitch
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,13 +10,12 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"os/exec"
 	"slices"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/host/program"
 	"kube_netprep/modules/kube_netprep/internal/node"
 )
 
@@ -93,18 +91,7 @@ func Respond(value any, checkMode bool) (result Result) {
 }
 
 func startHolder(visit string) (result Result, err error) {
-	// The link in /proc works even after Ansible has removed the upload.
-	cmd := exec.Command("/proc/self/exe", HolderFlag)
-	cmd.Args[0], cmd.Dir, cmd.Env, cmd.Stdin = "kube_netprep", "/", []string{}, bytes.NewBufferString(visit)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	said, err := cmd.StdoutPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err == nil {
-		err = json.NewDecoder(said).Decode(&result)
-	}
-	if err != nil {
+	if err := program.Detach(HolderFlag, visit, &result); err != nil {
 		return result, fmt.Errorf("the hold did not start: %w", err)
 	}
 	return result, nil

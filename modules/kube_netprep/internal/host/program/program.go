@@ -1,4 +1,4 @@
-// Package program runs the short commands of a host's firewall.
+// Package program runs the short commands of a host's firewall, and starts this binary's background processes.
 package program
 
 import (

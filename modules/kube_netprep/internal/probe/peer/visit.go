@@ -1,20 +1,19 @@
 package peer
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
-	"os/exec"
 	"regexp"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"kube_netprep/modules/kube_netprep/internal/host/program"
 	"kube_netprep/modules/kube_netprep/internal/probe/peer/wire"
 )
 
@@ -126,18 +125,7 @@ func start(visit Visit, input func(Visit) (Input, error)) (result Result, err er
 	if err != nil {
 		return result, err
 	}
-	// The link in /proc works even after Ansible has removed the upload.
-	cmd := exec.Command("/proc/self/exe", ResponderFlag)
-	cmd.Args[0], cmd.Dir, cmd.Env, cmd.Stdin = "kube_netprep", "/", []string{}, bytes.NewReader(text)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	said, err := cmd.StdoutPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err == nil {
-		err = json.NewDecoder(said).Decode(&result)
-	}
-	if err != nil {
+	if err := program.Detach(ResponderFlag, string(text), &result); err != nil {
 		return result, fmt.Errorf("the responder did not start: %w", err)
 	}
 	return result, nil
