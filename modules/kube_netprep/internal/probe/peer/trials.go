@@ -154,11 +154,12 @@ func (e *examiner) tryOwnPods(v *live.View) {
 				}
 				w := from(anchor{}, dial.TCP, at, pod.String(), nil)
 				w.Pod = pod.Name
-				if w.TryFor(grace) == nil {
+				switch {
+				case w.TryFor(grace) == nil:
 					e.note(live.Trial{Kind: live.OwnPod, IPv6: address.Is6(), Passed: true})
-				} else if pod.Flaw == "" && !running.IsPlain(pod) && w.TryFor(e.timeout) != nil {
+				case pod.Flaw == "" && !running.IsPlain(pod) && w.TryFor(e.timeout) != nil:
 					e.mark(live.Untested(live.OwnPod, "some pods", pod.String()+" does not answer, but has firewall rules or a kernel of its own"))
-				} else {
+				default:
 					e.try(row{live.Trial{Kind: live.OwnPod, IPv6: address.Is6()}, []way{w}, directPort})
 				}
 				_ = listener.Close()

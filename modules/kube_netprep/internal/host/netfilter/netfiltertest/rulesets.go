@@ -114,20 +114,27 @@ func (f Family) IPVSModeServices(services int) string {
 		Feed("ip -batch -", addresses.String()) + Feed("ipvsadm --restore", virtual.String())
 }
 
-// NFTablesMode is kube-proxy's table, with a chain for each Service and one for its endpoint.
+// NFTablesMode is kube-proxy's table, with a chain for each Service and one for its endpoint. It is loaded in small
+// transactions, since a large one holds a core of the machine's kernel for half a minute.
 func (f Family) NFTablesMode(services int) string {
-	var text strings.Builder
+	const servicesAtOnce = 200
+	var script, text strings.Builder
 	table := f.Name + " kube-proxy"
 	fmt.Fprintf(&text, "add table %s\nadd map %[1]s service-ips { type %s . inet_proto . inet_service : verdict; }\n", table, f.addressType)
 	fmt.Fprintf(&text, "add chain %s nat-output { type nat hook output priority -100; }\n", table)
 	fmt.Fprintf(&text, "add rule %s nat-output %s daddr . meta l4proto . th dport vmap @service-ips\n", table, f.Name)
 	for i := range services {
-		fmt.Fprintf(&text, "add chain %s endpoint-%d\nadd chain %[1]s service-%[2]d\n", table, i)
-		fmt.Fprintf(&text, "add rule %s endpoint-%d meta l4proto tcp dnat to %s\n", table, i, f.withPort(i, 8080))
-		fmt.Fprintf(&text, "add rule %s service-%d numgen random mod 1 vmap { 0 : goto endpoint-%[2]d }\n", table, i)
-		fmt.Fprintf(&text, "add element %s service-ips { %s . tcp . 80 : goto service-%d }\n", table, f.Address(i), i)
+		service, endpoint := fmt.Sprintf("service-%08X-default/web-%d/tcp/http", i, i), fmt.Sprintf("endpoint-%08X-default/web-%d/tcp/http__pod/8080", i, i)
+		fmt.Fprintf(&text, "add chain %s %s\nadd chain %[1]s %[3]s\n", table, endpoint, service)
+		fmt.Fprintf(&text, "add rule %s %s meta l4proto tcp dnat to %s\n", table, endpoint, f.withPort(i, 8080))
+		fmt.Fprintf(&text, "add rule %s %s numgen random mod 1 vmap { 0 : goto %s }\n", table, service, endpoint)
+		fmt.Fprintf(&text, "add element %s service-ips { %s . tcp . 80 : goto %s }\n", table, f.Address(i), service)
+		if (i+1)%servicesAtOnce == 0 {
+			script.WriteString(Feed("nft -f -", text.String()))
+			text.Reset()
+		}
 	}
-	return Feed("nft -f -", text.String())
+	return script.String() + Feed("nft -f -", text.String())
 }
 
 // Foreign is a default-drop firewall with counters, beside the chains and sets of kubelet, kube-router and Docker. It
