@@ -76,7 +76,7 @@ func (d *diagnosis) weigh(r *Report, trial Trial) {
 		case d.hasEnded(f):
 			excused = true
 			continue
-		case isTaken && !isOfProxy(*taken.Rule):
+		case isTaken && !isOfProxy(*taken.Rule) && !d.lacksWayBack(f, taken):
 			cause = d.add(d.ruleCause(f, taken))
 		case trial.Passed:
 			continue
@@ -141,6 +141,13 @@ func (d *diagnosis) hasEnded(f failure) bool {
 		return d.byHost[host] != nil && slices.Contains(d.byHost[host].Ended, address)
 	}
 	return ended(f.from, f.From.Addr()) || ended(f.to, f.To.Addr())
+}
+
+// lacksWayBack reports whether the rule is likely a reverse path filter, such as firewalld's for IPv6, that only follows a lost route.
+func (d *diagnosis) lacksWayBack(f failure, taken sighted) bool {
+	return taken.Rule.Base.Hook == rules.Prerouting && slices.ContainsFunc(d.causes, func(c *Cause) bool {
+		return c.Code == finding.PodRouteBroken && c.Host == taken.host && c.covers(f)
+	})
 }
 
 func isOfPolicy(rule rules.Place) bool {
