@@ -108,17 +108,19 @@ func (d *diagnosis) lost(f failure, where string) Cause {
 	c.covers = func(other failure) bool {
 		return other.kind != APIServer && (other.from == c.Host || other.to == c.Host)
 	}
+	taken, byProxy := lists.Find(d.seen(f.Attempt), func(s sighted) bool { return s.Rule != nil && isOfProxy(*s.Rule) })
 	switch {
 	case f.kind == Requested && f.Refusal != "":
 		c.Code, c.Host, c.Message = finding.DNSBroken, f.from, fmt.Sprintf("The cluster's DNS has no address for %s: it answers %s.", d.Request.Target, f.Refusal)
 		c.Advice = "Check the name. A Service is NAME.NAMESPACE from another namespace."
+	case f.kind == Requested && byProxy:
+		// The kernel limits the rate of ICMP errors, so the pod may hear nothing of the refusal.
+		c.Host = taken.host
+		c.Message = fmt.Sprintf("kube-proxy refuses %s, as it does when a Service has no endpoints or no such port. That is %s.", f.what(), taken.Rule)
+		c.Advice = "Check the port, and that the Service's selector matches a pod that is ready."
 	case f.kind == Requested && f.Symptom == node.Refused:
 		c.Host, c.Message = cmp.Or(f.to, f.from), fmt.Sprintf("%s arrives and is refused, so nothing listens on that port.", f.what())
 		c.Advice = "Check the port, the Service's targetPort, and the address on which the application listens."
-		if taken, isTaken := lists.Find(d.seen(f.Attempt), func(s sighted) bool { return s.Rule != nil }); isTaken {
-			c.Message = fmt.Sprintf("kube-proxy refuses %s, as it does when a Service has no endpoints or no such port. That is %s.", f.what(), taken.Rule)
-			c.Advice = "Check the port, and that the Service's selector matches a pod that is ready."
-		}
 	case f.kind == PodsLarge:
 		c.Code, c.Host, c.Key, c.others = finding.MTUBlackHole, "", "pods", nil
 		c.Message = fmt.Sprintf("Small packets pass between pods, but a large transfer hangs: %s.", f.what())
