@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -43,7 +44,7 @@ func (s scene) startsAPod() { replacePod(s.Cluster, s.two) }
 
 func loseRoute(s scene) { s.two.Sh("ip route delete " + subnetOf(s.three)) }
 
-var faults = []fault{
+var commonFaults = []fault{
 	{
 		name: "a reject between kube-proxy's and the plugin's rules", code: finding.FirewallBlocks, says: "(reject) in chain FORWARD of iptables table filter", quick: true,
 		plant: func(s scene) {
@@ -124,7 +125,9 @@ var faults = []fault{
 		},
 		mended: scene.startsAPod,
 	},
+}
 
+var rarerFaults = []fault{
 	{
 		name: "a lost neighbour entry", code: finding.PodRouteBroken, says: "has no neighbour entry",
 		plant: func(s scene) {
@@ -237,7 +240,7 @@ func newScene(t *testing.T) scene {
 }
 
 func TestEachFaultIsOneFindingWhoseFixMendsIt(t *testing.T) {
-	for _, f := range faults {
+	for _, f := range slices.Concat(commonFaults, rarerFaults) {
 		if !f.quick && !full {
 			continue
 		}

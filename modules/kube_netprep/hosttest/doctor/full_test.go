@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/node"
@@ -15,6 +16,27 @@ import (
 )
 
 const full = true
+
+func TestFaultsAreNamedWithTheAPIServerStopped(t *testing.T) {
+	for _, f := range commonFaults {
+		t.Run(f.name, func(t *testing.T) {
+			s := newScene(t)
+			f.plant(s)
+			s.StopAPIServer()
+			alarms := consult(t, s.Cluster).alarms()
+			require.Len(t, alarms, 2)
+			stopped, planted := alarms[0], alarms[1]
+			if stopped.Code != finding.APIUnreachable {
+				stopped, planted = planted, stopped
+			}
+			assert.Equal(t, []node.Code{finding.APIUnreachable, f.code}, []node.Code{stopped.Code, planted.Code})
+			assert.Contains(t, planted.Message, f.says)
+			if f.hosts == "" {
+				assert.Equal(t, []string{"node2"}, planted.Hosts)
+			}
+		})
+	}
+}
 
 func TestARollingRestartIsNoFault(t *testing.T) {
 	c := neverPrepared(t)
