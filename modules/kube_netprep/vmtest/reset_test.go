@@ -73,6 +73,8 @@ func TestResetAfterKubeProxy(t *testing.T) {
 			node.StartProxy(prepared.KubeProxyConfig)
 			assertLiveNodeIsSafe(t, h, mode)
 			node.StopProxy()
+			assert.Equal(t, []string{"node_in_use"}, h.Check(reset).Codes("error"), "the pods are still there")
+			h.Sh("for pod in a b client; do ip link set to-$pod nomaster; done")
 			// In two modes kube-proxy has deleted the foreign service itself.
 			h.Sh("ipvsadm -D -t 198.51.100.1:80 || true; " + foreignService + "; ipvsadm -A -t " + virtualAPIServer + ":6443 -s rr")
 

@@ -23,6 +23,8 @@ func TestFaultsAreNamedWithTheAPIServerStopped(t *testing.T) {
 			s := newScene(t)
 			f.plant(s)
 			s.StopAPIServer()
+			// A new kubelet has forgotten the earlier kills, after each of which it waits twice as long.
+			s.undo(s.one, "systemctl restart kubelet")
 			alarms := consult(t, s.Cluster).alarms()
 			require.Len(t, alarms, 2)
 			stopped, planted := alarms[0], alarms[1]
