@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -86,13 +87,17 @@ func takeSlot() (*os.File, error) {
 	return nil, fmt.Errorf("%d other VMs have been running for %v", maxVMs, limit)
 }
 
-// FreePort returns a TCP port on this machine's loopback that nothing holds.
-func FreePort() (int, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return 0, err
+// FreePort returns a TCP port on this machine's loopback that nothing holds. It is below the kernel's ephemeral ports,
+// so that no connection or other listener is given it before the caller's program has started.
+func FreePort() (port int, err error) {
+	for range 100 {
+		port = 10000 + rand.IntN(20000)
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port)); err == nil {
+			return port, listener.Close()
+		}
 	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+	return 0, err
 }
 
 // console is what the guest and QEMU have printed.
