@@ -167,13 +167,19 @@ func (c controller) inventoryArgs() (args []string) {
 	return args
 }
 
+// run runs one of Ansible's programs.
 func (c controller) run(program string, args ...string) outcome {
+	c.t.Helper()
+	return c.execute(filepath.Join(c.bin, program), args...)
+}
+
+func (c controller) execute(path string, args ...string) outcome {
 	c.t.Helper()
 	record := filepath.Join(c.t.TempDir(), "record")
 	// A play that hangs then fails its own test, with its output.
 	ctx, cancel := context.WithTimeout(c.t.Context(), 15*time.Minute)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, filepath.Join(c.bin, program), args...)
+	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.WaitDelay = 10 * time.Second
 	cmd.Dir, cmd.Env = c.home, c.with("RECORD_FILE="+record).env
 	out, err := cmd.CombinedOutput()

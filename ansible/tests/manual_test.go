@@ -3,7 +3,7 @@ package tests_test
 import (
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,9 +17,9 @@ func examples(t *testing.T, page, language string) (blocks []string) {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(repo, page))
 	require.NoError(t, err)
-	for _, rest := range strings.Split(string(text), "\n```"+language+"\n")[1:] {
-		block, _, _ := strings.Cut(rest, "```")
-		blocks = append(blocks, block)
+	// A block in a list is indented.
+	for _, found := range regexp.MustCompile("(?ms)^( *)```"+language+"\n(.*?)^ *```").FindAllStringSubmatch(string(text), -1) {
+		blocks = append(blocks, regexp.MustCompile("(?m)^"+found[1]).ReplaceAllString(found[2], ""))
 	}
 	require.NotEmpty(t, blocks, page)
 	return blocks
