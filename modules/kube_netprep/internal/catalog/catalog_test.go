@@ -94,3 +94,12 @@ func TestWhichInterfacesAreTheClusters(t *testing.T) {
 		assert.False(t, MadeByCluster(link), link)
 	}
 }
+
+func TestCalicoHasTheTunnelsOfItsClusterAndOfItsHost(t *testing.T) {
+	plugin, vxlan := Variants("calico")[0], []node.Tunnel{{Kind: VXLAN}}
+	assert.Equal(t, names("vxlan.calico"), plugin.TunnelInterfacesOf(vxlan, false, node.Network{}))
+	assert.Equal(t, names("vxlan-v6.calico vxlan.calico"), plugin.TunnelInterfacesOf(vxlan, true, node.Network{}))
+	assert.Equal(t, names("tunl* wireguard.cali"), plugin.TunnelInterfacesOf([]node.Tunnel{{Kind: IPIP}, {Kind: WireGuard}}, false, node.Network{}))
+	assert.Equal(t, names("tunl* vxlan.calico"), plugin.TunnelInterfacesOf(vxlan, false, node.Network{Links: []node.Link{{Name: "tunl0"}}}))
+	assert.Equal(t, names("flannel*"), Variants("flannel")[0].TunnelInterfacesOf(vxlan, false, node.Network{}))
+}

@@ -64,6 +64,8 @@ type Component struct {
 	TunnelPorts map[string]string
 	// TunnelInterfaces holds the patterns of the names that it gives its tunnels.
 	TunnelInterfaces []string
+	// TunnelUses says what each of those is for, where it has one for each kind of tunnel.
+	TunnelUses map[string]TunnelUse
 	// Takes is how it picks its address on a host.
 	Takes AddressChoice
 	// VXLANID is the usual id of its VXLAN interface. It is 0 when that takes every id, and so shares its port with none.

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"maps"
 	"slices"
 
 	"kube_netprep/modules/kube_netprep/internal/node"
@@ -22,7 +23,11 @@ var felixOptional = []Optional{
 }
 
 var (
-	calicoTunnelInterfaces = names("tunl* vxlan.calico vxlan-v6.calico wireguard.cali wg-v6.cali")
+	calicoTunnels = map[string]TunnelUse{
+		"tunl*": {Kind: IPIP}, "vxlan.calico": {Kind: VXLAN}, "vxlan-v6.calico": {Kind: VXLAN, IPv6: true},
+		"wireguard.cali": {Kind: WireGuard}, "wg-v6.cali": {Kind: WireGuard, IPv6: true},
+	}
+	calicoTunnelInterfaces = slices.Sorted(maps.Keys(calicoTunnels))
 	calicoInterfaces       = names("cali* tunl* vxlan.calico")
 	felixRules             = names("cali-* cali:* calico")
 	calicoPods             = Pods{Interface: "cali", SingleAddress: true, Forward: Appended, AdmitsTunnel: true, MayAdmitPods: true, AcceptsOwnPodsOnly: true, OwnRules: felixRules}
@@ -41,7 +46,7 @@ var calico = []Component{
 		Name: "calico", Variant: "iptables", Dataplane: "iptables", Evidence: Measured,
 		Why:     "Routes pod traffic and enforces policy with iptables and ipsets, whatever kube-proxy's mode.",
 		Modules: felixModules, Optional: felixOptional, IPv6Modules: names("ip6t_rpfilter"), IPTables: allTables, Tools: names("ipset"),
-		Tunnel: VXLAN, VXLANID: calicoVXLANID, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
+		Tunnel: VXLAN, VXLANID: calicoVXLANID, TunnelInterfaces: calicoTunnelInterfaces, TunnelUses: calicoTunnels, Interfaces: calicoInterfaces,
 		Takes:  calicoTakes,
 		Chains: []Component{portmap, bandwidth}, Pods: calicoPods,
 	},
@@ -52,7 +57,7 @@ var calico = []Component{
 		Kernel:       felixNFTKernel,
 		Modules:      felixNFTModules,
 		IPv6Modules:  names("nft_fib_ipv6"),
-		Tunnel:       VXLAN, VXLANID: calicoVXLANID, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
+		Tunnel:       VXLAN, VXLANID: calicoVXLANID, TunnelInterfaces: calicoTunnelInterfaces, TunnelUses: calicoTunnels, Interfaces: calicoInterfaces,
 		Takes:  calicoTakes,
 		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, OwnRules: felixRules},
 	},
@@ -61,7 +66,7 @@ var calico = []Component{
 		Why:     "Serves Services and enforces policy with BPF programs on each interface, and keeps a few iptables rules.",
 		Kernel:  KernelMinimum{Version: node.Version{5, 10}, EnterpriseLinux: node.Version{8, 4}},
 		Modules: slices.Concat(felixModules, names("sch_ingress cls_bpf")), IPv6Modules: names("ip6t_rpfilter"), IPTables: allTables, Tools: names("ipset"),
-		Tunnel: VXLAN, TunnelInterfaces: calicoTunnelInterfaces, Interfaces: calicoInterfaces,
+		Tunnel: VXLAN, TunnelInterfaces: calicoTunnelInterfaces, TunnelUses: calicoTunnels, Interfaces: calicoInterfaces,
 		Takes:  calicoTakes,
 		Chains: []Component{portmap, bandwidth}, Pods: Pods{Interface: "cali", SingleAddress: true, Forward: Inserted, OwnRules: felixRules, Switched: true},
 	},

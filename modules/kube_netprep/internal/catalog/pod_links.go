@@ -64,3 +64,20 @@ func (p Pods) Links() []string {
 func AnyPluginMakes(link string) bool {
 	return slices.ContainsFunc(plugins, func(row Component) bool { return row.Makes(link) })
 }
+
+// TunnelUse is the kind of tunnel that an interface is for.
+type TunnelUse struct {
+	Kind string
+	// IPv6 says that only a cluster with that stack has the interface.
+	IPv6 bool
+}
+
+// TunnelInterfacesOf leaves out the plugin's interfaces that the cluster has no use for, unless the host has them.
+func (c Component) TunnelInterfacesOf(tunnels []node.Tunnel, ipv6 bool, network node.Network) []string {
+	return lists.Where(c.TunnelInterfaces, func(pattern string) bool {
+		use, isForOneKind := c.TunnelUses[pattern]
+		return !isForOneKind ||
+			(ipv6 || !use.IPv6) && slices.ContainsFunc(tunnels, func(t node.Tunnel) bool { return t.Kind == use.Kind }) ||
+			slices.ContainsFunc(network.Links, func(link node.Link) bool { return Matches([]string{pattern}, link.Name) })
+	})
+}

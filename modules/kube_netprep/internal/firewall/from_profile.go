@@ -42,6 +42,8 @@ func ClusterOf(needs *profile.Profile, facts *node.Facts) Cluster {
 		Addresses: opts.NodeAddresses, Network: facts.Network, Mode: needs.Mode,
 		Plugin: needs.Plugin, PluginUnknown: !needs.EtcdOnly && !needs.KnowsPlugin(), LegacyIPTables: needs.Supply.LegacyIPTables(),
 	}
+	// firewalld checks all its rules anew for each interface that a zone names, and drops new connections meanwhile.
+	c.Plugin.TunnelInterfaces = c.Plugin.TunnelInterfacesOf(needs.Tunnels, opts.IPv6, facts.Network)
 	if len(opts.Roles) == 0 {
 		c.AllFlows = c.FlowsOfEveryRole
 	}
