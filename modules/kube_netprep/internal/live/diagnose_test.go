@@ -279,3 +279,20 @@ func TestOneFaultOnAHundredNodesIsOneShortFinding(t *testing.T) {
 	assert.Len(t, findings[0].Hosts, 100)
 	assert.Less(t, len(findings[0].Message+findings[0].Fix), 400)
 }
+
+func TestAClusterWithoutAPluginHasThatOneCause(t *testing.T) {
+	c := newCluster(2)
+	lookup := Attempt{Protocol: UDP, To: netip.MustParseAddrPort("10.96.0.10:53"), Translated: true, Symptom: node.Refused}
+	for n, v := range c.views {
+		v.Plugin, v.Pods, v.Subnets, v.Tunnels, v.Routes = catalog.Running{}, nil, nil, nil, nil
+		c.serve(n, Service{Port: Port{UDP, lookup.To}})
+		c.seen[n].Trials = []Trial{{Kind: DNSService, Attempts: []Attempt{lookup}}}
+	}
+	assert.Equal(t, []string{"error dns_broken [n0 n1]"}, c.found())
+
+	c.views[0].CNI = CNI{}
+	assert.ElementsMatch(t, []string{"error dns_broken [n1]", "error plugin_unusable [n0]"}, c.found(), "a DNS server could run on the other node")
+
+	c.views[1].CNI = CNI{}
+	assert.Equal(t, []string{"error plugin_unusable [n0 n1]"}, c.found())
+}

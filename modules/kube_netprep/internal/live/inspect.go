@@ -285,7 +285,13 @@ func (i *inspection) plugin() {
 	switch {
 	case cni.Config == "":
 		c.Key, c.Message = "no configuration", cannot+"the runtime finds no CNI configuration in "+cni.ConfigDirectory+"."
-		c = c.restartPlugin(i.Plugin, i.Agent, i.NodeName)
+		if c = c.restartPlugin(i.Plugin, i.Agent, i.NodeName); i.Plugin.Name == "" {
+			c.Advice = "Install a network plugin. If the cluster has one, restart it on " + i.Host + " and read its log."
+		}
+		if len(i.Pods) == 0 {
+			// Where every node is like this one, no DNS server can have started.
+			c.Explains = []Kind{DNSService}
+		}
 	case cni.Invalid != "":
 		c.Key, c.Message = "invalid", fmt.Sprintf("%sthe runtime takes the CNI configuration %s, which is not valid: %s.", cannot, cni.Config, cni.Invalid)
 		c.Advice = "Mend that file, or move it out of the directory if it is not the plugin's."

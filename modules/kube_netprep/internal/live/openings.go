@@ -46,5 +46,6 @@ func opening(taken sighted, pods netip.Prefix, plugin catalog.Running) (advice s
 	if taken.answer || rule.Base.Hook == rules.Forward {
 		insertions = append(insertions, handwritten.Insertion{Before: rule, Opening: as(ofPods, node.ToHost), Answers: true})
 	}
-	return "Accept the cluster's traffic just before that rule, now and in the file that loads the firewall at boot.", handwritten.Commands(insertions)
+	return "Look at it with " + rule.ListCommand() + ", and remove it if it is a mistake. " +
+		"Otherwise accept the cluster's traffic just before it, now and in any file that loads it at boot.", handwritten.Commands(insertions)
 }
