@@ -37,6 +37,8 @@ def test_an_empty_inventory_gives_no_option():
         ({"cluster_nodes": "192.0.2.0/24"}, None, {"cluster_nodes": "cluster_nodes"}),
         ({"manage_firewall": True}, None, {"manage_firewall": "manage_firewall"}),
         ({"kube_netprep_cluster_client": "192.0.2.1"}, None, {"kube_netprep_cluster_client": "cluster_clients"}),
+        ({"network_dataplane": "nftables"}, None, {"network_dataplane": "network_dataplane"}),
+        ({"force": True}, None, {}),
         ({"manage_firewall": False}, K3S, {}),
         ({"cluster_clients": None}, None, {}),
         ({"cluster_clients": [], "kube_netprep_options": {"cluster_clients": []}}, None, {}),

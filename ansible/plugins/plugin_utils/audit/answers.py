@@ -42,7 +42,7 @@ def move(result: Result, in_nftables: Result) -> Move:
     judged = in_nftables.get("judged", {})
     notes = []
     if judged.get("dataplane") == "iptables":
-        advice = "If it has an nftables data plane, move it and set network_dataplane."
+        advice = "If it has an nftables data plane, move it and set kube_netprep_network_dataplane."
         notes.append(f"{judged['plugin']} would stay on iptables. {advice}")
     return {"obstacles": list(dict.fromkeys(map(findings.describe, obstacles))), "notes": notes}
 

@@ -17,7 +17,17 @@ from .layout import CLUSTER, Layout
 KEY = "_kube_netprep_inventory"
 _MODES = ("iptables", "ipvs", "nftables")
 # If one of these is lost in silence, a port is open or shut against the operator's intent.
-_GUARDED = ("cluster_clients", "cluster_nodes", "manage_firewall")
+# Fixes name these options without the prefix. Others, such as force, may well be some other role's variables.
+_GUARDED = (
+    "additional_flows",
+    "cluster_clients",
+    "cluster_nodes",
+    "manage_firewall",
+    "manage_network_manager",
+    "network_dataplane",
+    "network_tunnels",
+    "node_address_pinned",
+)
 _PREFIX = "kube_netprep_"
 
 

@@ -86,9 +86,7 @@ def success(planned: Plan, outcomes: Mapping[str, Outcome], settings: Mapping[st
     if reset := sum(outcome["reset"] for outcome in outcomes.values()):
         yield f"  Leaving ipvs mode reset {count(reset, 'open connection')}."
     kept = {_KUBESPRAY_NAMES[key]: value for key, value in settings.items() if key in _KUBESPRAY_NAMES}
-    yield "  Keep this in the inventory, since kubespray rewrites the ConfigMap from it: " + ", ".join(
-        _assignments(kept)
-    )
+    yield "  Keep this in the inventory, where our playbooks and kubespray read it: " + ", ".join(_assignments(kept))
     yield "  kubeadm upgrade keeps the ConfigMap. If you give kubeadm a KubeProxyConfiguration, set " + ", ".join(
         _assignments(settings)
     )
@@ -100,7 +98,7 @@ def plugin_notes(mode: str, plugin: str, dataplane: str) -> Sequence[str]:
         other = "nftables" if mode == "nftables" else "iptables"
         return [
             f"  {plugin} was prepared for {dataplane}, and is not changed. "
-            f"If you move it to {other} too, set network_dataplane. The manual's page on switching modes says when to."
+            f"If you later move it to {other} too, set kube_netprep_network_dataplane."
         ]
     return []
 

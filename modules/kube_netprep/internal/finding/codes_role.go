@@ -25,7 +25,7 @@ var (
 			"kubespray replaces the live list with that range on every run.",
 		"List the ports in `additional_sysctl`, and run `kube_netprep.node.kubespray` after kubespray as well as before it.")
 	VariableIgnored = Role.declare("variable_ignored", node.Warning,
-		"The inventory sets `manage_firewall`, `cluster_nodes` or `cluster_clients` under a name that the role does not read. "+
+		"The inventory sets an option such as `manage_firewall`, `cluster_clients` or `network_dataplane` under a name that the role does not read. "+
 			"With a managed firewall, an ignored `cluster_clients` is an error.",
 		"Name it `kube_netprep_<option>`, such as `kube_netprep_cluster_clients`.")
 	InventoryNotRead = Role.declare("inventory_not_read", node.Warning,
