@@ -71,8 +71,7 @@ func TestEveryCommandOfTheManualRunsAsPrinted(t *testing.T) {
 	r.types("README.md", 5).succeeded()
 
 	cluster := kube.Start(t, kube.Options{
-		Firewall: kube.Firewalld, Mode: "iptables", Vars: lab.Args{"kube_netprep_options": lab.Args{"manage_firewall": true}},
-		BeforeInstall: r.prepares,
+		Firewall: kube.Firewalld, Mode: "iptables", Vars: lab.Args{"kube_netprep_cluster_clients": []string{"198.51.100.0/24"}}, BeforeInstall: r.prepares,
 	})
 	r.switches(cluster)
 	r.diagnoses(cluster)
