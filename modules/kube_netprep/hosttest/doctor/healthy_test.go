@@ -35,8 +35,17 @@ func watchPayloads(t *testing.T, c *kube.Cluster, h *lab.Host) (count func() str
 func TestAHealthyClusterIsLeftAlone(t *testing.T) {
 	c := neverPrepared(t)
 	c.Apply(`{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "unserved"}, "spec": {"selector": {"app": "none"}, "clusterIP": "10.96.0.99", "ports": [{"port": 80}]}}`)
-	c.Apply(`{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "local"}, "spec": {"selector": {"app": "web"}, "internalTrafficPolicy": "Local", "ports": [{"port": 8080}]}}`)
+	c.Apply(`{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "local"}, "spec": {"selector": {"app": "web"}, "internalTrafficPolicy": "Local", "clusterIP": "10.96.0.98", "ports": [{"port": 8080}]}}`)
 	t.Cleanup(func() { c.Kubectl("delete", "service", "unserved", "local") })
+	// After an earlier test has stopped the API server, CoreDNS and kube-proxy take a while to follow it again.
+	newest := []string{kube.TCP("10.96.0.98", "8080")}
+	for server := range strings.FieldsSeq(c.Kubectl("-n", "kube-system", "get", "pods", "-l", "k8s-app=kube-dns", "-o", "jsonpath={.items[*].status.podIP}")) {
+		newest = append(newest, strings.Replace(kube.Lookup("local.default.svc.cluster.local"), kube.DNS, server, 1))
+	}
+	for _, h := range c.Nodes {
+		pod := c.Pod(h)
+		require.EventuallyWithT(t, func(try *assert.CollectT) { assert.Empty(try, pod.Call(kube.Briefly, newest...)) }, lab.Patience, time.Second/4)
+	}
 	one, two := c.Nodes[0], c.Nodes[1]
 	before := traces(one)
 
