@@ -178,10 +178,14 @@ func TestWhereNoTraceCanSeeOnlyTheNetworkIsBlamed(t *testing.T) {
 }
 
 func TestALossOnAStarvedNodeProvesNothingAndDoesNotPass(t *testing.T) {
-	c := newCluster(2)
-	c.lose(0, 1, 2)
-	c.seen[0].Starved = true
-	assert.Equal(t, []string{"error not_examined [n0]"}, c.found())
+	for _, symptom := range []node.Symptom{node.NoAnswer, node.Mute, node.Refused} {
+		c := newCluster(2)
+		c.lose(0, 1, 3)
+		c.seen[0].Trials[len(c.seen[0].Trials)-1].Attempts[0].Symptom = symptom
+		assert.Equal(t, []string{"error traffic_lost [n1]"}, c.found(), symptom)
+		c.seen[0].Starved = true
+		assert.Equal(t, []string{"error not_examined [n0]"}, c.found(), symptom)
+	}
 }
 
 func TestANodeThatIsDownExplainsItsDNSServer(t *testing.T) {

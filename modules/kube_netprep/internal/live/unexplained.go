@@ -17,10 +17,12 @@ func (d *diagnosis) unexplained(r *Report, f failure) bool {
 	var c Cause
 	where := d.lastSeen(f)
 	silent := f.Symptom == node.NoAnswer || f.Symptom == node.Mute
+	// A responder stops waiting for a caller that has long been silent, and its pods then refuse.
+	mayHaveStopped := f.Symptom == node.Refused && (f.kind == PodsTCP || f.kind == PodsUDP || f.kind == PodsLarge)
 	switch starved := slices.Contains(d.Busy, f.to) || d.byHost[f.to] != nil && d.byHost[f.to].Starved; {
 	case f.Symptom == node.NotSent:
 		return false
-	case silent && (r.Starved || starved):
+	case (silent || mayHaveStopped) && (r.Starved || starved):
 		c = Cause{
 			Code: finding.NotExamined, Host: f.from, Key: "starved", Advice: "Run the doctor again, or raise kube_netprep_doctor_timeout.",
 			Message: fmt.Sprintf("%s failed while one of the nodes had no CPU for it, so that proves nothing.", f.what()),

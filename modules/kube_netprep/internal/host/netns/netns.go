@@ -14,6 +14,8 @@ import (
 // ErrUnavailable says that the kernel refused to make a namespace.
 var ErrUnavailable = errors.New("no network namespace can be made here")
 
+const ofThread = "/proc/thread-self/ns/net"
+
 // Namespace is a network namespace that lasts until Close, and for as long as a socket that was opened in it.
 type Namespace struct{ fd int }
 
@@ -22,7 +24,7 @@ func New() (*Namespace, error) {
 	var n Namespace
 	err := onSpareThread(func() (err error) {
 		if err = unix.Unshare(unix.CLONE_NEWNET); err == nil {
-			n.fd, err = unix.Open("/proc/thread-self/ns/net", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+			n.fd, err = unix.Open(ofThread, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		}
 		return err
 	})
@@ -55,11 +57,27 @@ func Run(work func() error) error {
 //
 // A goroutine that work starts runs outside. A socket that work opens stays inside, whoever uses it later.
 func (n *Namespace) Do(work func() error) error {
+	return n.Begin(func(func()) error { return work() })
+}
+
+// Begin is Do for work that needs the namespace only until it calls leave, such as a dial for its socket.
+// The rest then needs no thread of its own, which on a busy host has to wait for a CPU each time that it wakes.
+func (n *Namespace) Begin(work func(leave func()) error) error {
 	return onSpareThread(func() error {
-		if err := unix.Setns(n.fd, unix.CLONE_NEWNET); err != nil {
+		home, err := Open(ofThread)
+		if err == nil {
+			defer home.Close()
+			err = unix.Setns(n.fd, unix.CLONE_NEWNET)
+		}
+		if err != nil {
 			return fmt.Errorf("enter a network namespace: %w", err)
 		}
-		return work()
+		return work(func() {
+			// A thread that cannot go back stays locked, and ends with the work.
+			if unix.Setns(home.fd, unix.CLONE_NEWNET) == nil {
+				runtime.UnlockOSThread()
+			}
+		})
 	})
 }
 

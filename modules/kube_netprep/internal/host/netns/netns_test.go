@@ -42,6 +42,27 @@ func TestNamespace(t *testing.T) {
 		assert.Equal(t, host, process)
 	})
 
+	t.Run("work that has left is outside, and its socket stays inside", func(t *testing.T) {
+		n, err := New()
+		require.NoError(t, err)
+		defer n.Close()
+		for range 50 {
+			require.NoError(t, n.Begin(func(leave func()) error {
+				inside, err := net.ListenPacket("udp4", ":7000")
+				if err != nil {
+					return err
+				}
+				leave()
+				assert.Equal(t, host, current(t))
+				outside, err := net.ListenPacket("udp4", ":7000")
+				if err != nil {
+					return err
+				}
+				return errors.Join(inside.Close(), outside.Close())
+			}))
+		}
+	})
+
 	t.Run("an error and a panic reach the caller", func(t *testing.T) {
 		failure := errors.New("failure")
 		assert.Same(t, failure, Run(func() error { return failure }))

@@ -79,7 +79,14 @@ func (t Test) TryFor(patience time.Duration) error {
 
 // Connect returns the open connection.
 func (t Test) Connect(ctx context.Context) (conn net.Conn, err error) {
+	var leave func()
 	dialer := net.Dialer{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) error {
+		if leave == nil {
+			// Go tries another socket after this error, and that one would be the host's.
+			return unix.EADDRNOTAVAIL
+		}
+		leave()
+		leave = nil
 		return control(raw, func(fd int) error {
 			var err error
 			if t.From.At.Port() != 0 {
@@ -98,18 +105,19 @@ func (t Test) Connect(ctx context.Context) (conn net.Conn, err error) {
 			dialer.LocalAddr = net.TCPAddrFromAddrPort(t.From.At)
 		}
 	}
-	err = t.From.do(func() (err error) {
+	err = t.From.begin(func(leaveSpace func()) (err error) {
+		leave = leaveSpace
 		conn, err = dialer.DialContext(ctx, network(t.Protocol, t.To.At.Addr()), t.To.At.String())
 		return err
 	})
 	return conn, err
 }
 
-func (e End) do(work func() error) error {
+func (e End) begin(work func(leave func()) error) error {
 	if e.Space == nil {
-		return work()
+		return work(func() {})
 	}
-	return e.Space.Do(work)
+	return e.Space.Begin(work)
 }
 
 // network is such as "tcp4".

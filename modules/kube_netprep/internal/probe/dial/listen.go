@@ -23,7 +23,7 @@ func (e End) ListenTCP() (listener net.Listener, err error) {
 	config := net.ListenConfig{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) error { return control(raw, resetOnClose) }}
 	// Asking for multipath TCP, as Go does by default, can make the kernel load a module.
 	config.SetMultipathTCP(false)
-	err = e.do(func() (err error) {
+	err = e.begin(func(func()) (err error) {
 		listener, err = config.Listen(context.Background(), network(TCP, e.At.Addr()), e.At.String())
 		return err
 	})
@@ -32,7 +32,7 @@ func (e End) ListenTCP() (listener net.Listener, err error) {
 
 // ListenUDP binds a socket at the end.
 func (e End) ListenUDP() (conn *net.UDPConn, err error) {
-	err = e.do(func() (err error) {
+	err = e.begin(func(func()) (err error) {
 		conn, err = net.ListenUDP(network(UDP, e.At.Addr()), net.UDPAddrFromAddrPort(e.At))
 		return err
 	})

@@ -169,7 +169,7 @@ func (e *examiner) close() {
 	}
 }
 
-// examine makes every trial, and again if the node was starved of CPU or its Services changed under those that failed.
+// examine makes every trial, and again if the node's Services changed under those that failed.
 func (e *examiner) examine(order live.Order) {
 	if e.order = order; !e.first.IsNode() {
 		return
@@ -188,7 +188,7 @@ func (e *examiner) examine(order live.Order) {
 		}
 		after, _ := e.stalls.read()
 		e.last, e.seen.Starved = running.Observe(view.Host), after-before > e.timeout/2
-		if !e.seen.Starved && slices.Equal(endpointsOf(view), endpointsOf(e.last)) {
+		if slices.Equal(endpointsOf(view), endpointsOf(e.last)) {
 			return
 		}
 	}

@@ -77,7 +77,7 @@ func (r *responder) inTurns(atOnce int, jobs []func()) {
 			close(done)
 		})
 		go func() {
-			awaitTurn(done, r.timeout/rounds)
+			awaitTurn(done, r.timeout)
 			<-turns
 		}()
 	}

@@ -52,6 +52,8 @@ type responder struct {
 func Serve() error {
 	// It mostly waits, and should take little from a node that is at work.
 	runtime.GOMAXPROCS(1)
+	// No other goroutine then runs on the main thread, which must not enter a namespace.
+	runtime.LockOSThread()
 	debug.SetGCPercent(100)
 	debug.SetMemoryLimit(16 << 20)
 	var l launch

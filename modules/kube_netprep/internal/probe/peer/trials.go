@@ -64,9 +64,25 @@ func (e *examiner) sources(ipv6 bool) []anchor {
 	return []anchor{{}}
 }
 
-// try makes the first way from an ordinary port. If that fails it makes all at once, from the marked port, for the
-// witnesses to see. It returns the way that passed.
+// try makes a trial and notes it, and returns the way that passed. A trial that failed while the node was short of CPU
+// is made again. Repeating those that passed as well would only add to the load.
 func (e *examiner) try(r row) (passing way, passed bool) {
+	var trial live.Trial
+	for range attempts {
+		before, _ := e.stalls.read()
+		passing, trial = e.tryOnce(r)
+		if after, _ := e.stalls.read(); trial.Passed || after-before < e.timeout/4 {
+			break
+		}
+	}
+	e.note(trial)
+	return passing, trial.Passed
+}
+
+// tryOnce makes the first way from an ordinary port. If that fails it makes all at once, from the marked port, for the
+// witnesses to see.
+func (e *examiner) tryOnce(r row) (passing way, trial live.Trial) {
+	r.ways = slices.Clone(r.ways)
 	first := e.timeout * plainRounds / rounds
 	e.dialing <- struct{}{}
 	passing, r.Passed = r.ways[0], r.ways[0].TryFor(first) == nil
@@ -101,8 +117,7 @@ func (e *examiner) try(r row) (passing way, passed bool) {
 			r.Attempts = append(r.Attempts, w.Attempt)
 		}
 	}
-	e.note(r.Trial)
-	return passing, r.Passed
+	return passing, r.Trial
 }
 
 // mayWatch limits the rows that grow with the cluster.

@@ -44,6 +44,18 @@ func listen() (*netlink.Conn, error) {
 	return events, nil
 }
 
+// Await returns once Drops has an event to read, or false when none can come. Any goroutine may call it.
+func (t *Tracer) Await() bool {
+	if t.events == nil {
+		return false
+	}
+	socket, err := t.events.SyscallConn()
+	return err == nil && socket.Read(func(fd uintptr) bool {
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		return ready != 0
+	}) == nil
+}
+
 // readEvents reads past the library, which can only wait for an event and not ask whether there is one.
 func (t *Tracer) readEvents() {
 	socket, err := t.events.SyscallConn()

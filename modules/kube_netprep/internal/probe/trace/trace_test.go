@@ -106,3 +106,23 @@ func TestTrace(t *testing.T) {
 		assert.Empty(t, tracer.Suspects(true, rules.Input))
 	})
 }
+
+func TestAwaitWakesForAnEventAndForTheEnd(t *testing.T) {
+	if !lab.InNode(t, lab.With("tools")) {
+		return
+	}
+	sh(t, "iptables -P INPUT DROP")
+	tracer := Start(Match{Protocol: unix.IPPROTO_UDP, DestinationPort: port})
+	woken := make(chan bool, 1)
+	await := func() {
+		go func() { woken <- tracer.Await() }()
+		require.Never(t, func() bool { return len(woken) > 0 }, 200*time.Millisecond, 10*time.Millisecond)
+	}
+	await()
+	send(t, netip.MustParseAddr("127.0.0.1"), port)
+	assert.True(t, <-woken)
+	assert.Len(t, tracer.Drops(), 1)
+	await()
+	tracer.Close()
+	assert.False(t, <-woken)
+}

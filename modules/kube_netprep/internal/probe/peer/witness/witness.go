@@ -102,7 +102,7 @@ func Start(config Config) *Witness {
 		go w.readTap()
 	}
 	go func() {
-		for w.drainTrace() {
+		for w.tracer.Await() && w.drainTrace() {
 			time.Sleep(100 * time.Millisecond)
 		}
 	}()
