@@ -133,30 +133,23 @@ func (r proxyRule) matters() bool {
 }
 
 // followIPTables goes from each cluster address to its endpoints. The filter table has the Services without any.
-func followIPTables(nat, filter []proxyRule) (services []live.Service) {
-	endpoints, jumps := map[string]netip.AddrPort{}, map[string][]string{}
-	for _, rule := range nat {
-		if rule.endpoint.IsValid() {
-			endpoints[rule.chain] = rule.endpoint
-		} else if rule.chain != servicesChain {
-			jumps[rule.chain] = append(jumps[rule.chain], rule.jump)
-		}
-	}
-	for _, rule := range nat {
-		if rule.chain != servicesChain || !lists.HasAnyPrefix(rule.jump, serviceChains, localChains) {
+// rulesOf returns the rules of a chain that matter.
+func followIPTables(rulesOf func(table, chain string) []proxyRule) (services []live.Service) {
+	for _, rule := range rulesOf("nat", servicesChain) {
+		if !lists.HasAnyPrefix(rule.jump, serviceChains, localChains) {
 			continue
 		}
 		service := live.Service{Port: rule.port, Name: rule.name, Local: strings.HasPrefix(rule.jump, localChains)}
-		for _, chain := range jumps[rule.jump] {
-			if endpoint, has := endpoints[chain]; has {
-				service.Endpoints = append(service.Endpoints, endpoint)
+		for _, choice := range rulesOf("nat", rule.jump) {
+			if last, has := lists.Find(rulesOf("nat", choice.jump), func(r proxyRule) bool { return r.endpoint.IsValid() }); has {
+				service.Endpoints = append(service.Endpoints, last.endpoint)
 			}
 		}
 		service.Unknown = len(service.Endpoints) == 0
 		services = append(services, service)
 	}
-	for _, rule := range filter {
-		if rule.chain == servicesChain && rule.port.At.Port() != 0 {
+	for _, rule := range rulesOf("filter", servicesChain) {
+		if rule.port.At.Port() != 0 {
 			services = append(services, live.Service{Port: rule.port, Name: rule.name, Local: rule.drops})
 		}
 	}

@@ -139,15 +139,21 @@ func (f family) noteExtension(rule *proxyRule, name string, revision uint32, opt
 	}
 }
 
-func iptablesServices(conn *nfnl.Conn, f family) ([]live.Service, error) {
-	nat, errNAT := dumpRules(conn, f, "nat", "", proxyRule.matters)
-	filter, errFilter := dumpRules(conn, f, "filter", servicesChain, proxyRule.matters)
-	return followIPTables(nat, filter), errors.Join(errNAT, errFilter)
+// iptablesServices asks for one chain at a time. For each part of a whole table's dump the kernel counts from the first
+// rule again, which takes seconds with 10,000 Services.
+func iptablesServices(conn *nfnl.Conn, f family) (services []live.Service, err error) {
+	services = followIPTables(func(table, chain string) (rules []proxyRule) {
+		if err == nil {
+			rules, err = dumpRules(conn, f, table, chain, proxyRule.matters)
+		}
+		return rules
+	})
+	return services, err
 }
 
 func legacyServices(f family) ([]live.Service, error) {
 	// Reading a table that does not exist would create it.
-	existing, read := strings.Fields(files.Text(f.legacy.TablesFile)), map[string][]proxyRule{}
+	existing, read := strings.Fields(files.Text(f.legacy.TablesFile)), map[[2]string][]proxyRule{}
 	for _, name := range lists.Where([]string{"nat", "filter"}, func(name string) bool { return slices.Contains(existing, name) }) {
 		table, err := f.legacy.Read(name)
 		if err != nil {
@@ -164,14 +170,14 @@ func legacyServices(f family) ([]live.Service, error) {
 				for _, use := range entry.Extensions {
 					f.noteExtension(&rule, use.Name, uint32(use.Revision), use.Options)
 				}
-				if rule.matters() {
-					read[name] = append(read[name], rule)
+				if key := [2]string{name, chain.Name}; rule.matters() {
+					read[key] = append(read[key], rule)
 				}
 			}
 		}
 		table.Close()
 	}
-	return followIPTables(read["nat"], read["filter"]), nil
+	return followIPTables(func(table, chain string) []proxyRule { return read[[2]string{table, chain}] }), nil
 }
 
 // elements returns those of a map in kube-proxy's table, as rules.
