@@ -53,12 +53,18 @@ func TestConnectivityOperations(t *testing.T) {
 func TestConnectivityOfHundredNodes(t *testing.T) {
 	c := newController(t)
 	network, nodes, inventory, flags := preparedNetwork(t, c, 100)
-	audit := c.run(t, inventory, "kube_netprep.node.audit", flags...)
 
 	// The control plane has the most callers, and the node that is cut off has the most probes that wait at once.
 	server, lost := watchResponder(t, nodes[0]), nodes[99]
-	healthy := c.run(t, inventory, connectivity, flags...)
-	assert.Contains(t, healthy.output, "The network between the nodes works: 9900 pairs tested.")
+	// One run can take a tenth more or less than the next.
+	var audits, tests []time.Duration
+	for range 3 {
+		audits = append(audits, c.run(t, inventory, "kube_netprep.node.audit", flags...).wall)
+		healthy := c.run(t, inventory, connectivity, flags...)
+		assert.Contains(t, healthy.output, "The network between the nodes works: 9900 pairs tested.")
+		tests = append(tests, healthy.wall)
+	}
+	audit, test := middle(audits), middle(tests)
 	atMost(t, "connectivity, MB of a responder", server(), 30)
 
 	network.DropFrom(lost, lab.Everything)
@@ -68,9 +74,9 @@ func TestConnectivityOfHundredNodes(t *testing.T) {
 	assert.Contains(t, broken.output, "is not ready: 1 error, 9900 pairs tested.\n\nerror peer_unreachable: node100\n")
 	atMost(t, "connectivity, MB of a responder that is cut off", waiting(), 30)
 
-	t.Logf("the audit takes %v and the connectivity test %v", audit.wall.Round(time.Second/10), healthy.wall.Round(time.Second/10))
-	atMost(t, "connectivity, time against the audit", ratio(healthy.wall, audit.wall), 4)
-	atMost(t, "connectivity, more seconds when one node drops everything", (broken.wall - healthy.wall).Seconds(), 10)
+	t.Logf("the audit takes %v and the connectivity test %v", audit.Round(time.Second/10), test.Round(time.Second/10))
+	atMost(t, "connectivity, time against the audit", ratio(test, audit), 4)
+	atMost(t, "connectivity, more seconds when one node drops everything", (broken.wall - test).Seconds(), 10)
 }
 
 // watchResponder returns a function that gives the most resident memory of the node's next responder, once that has ended.
