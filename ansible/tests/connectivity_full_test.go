@@ -42,7 +42,8 @@ ipv6_stack=true`)
 	for _, finding := range report.Findings {
 		found = append(found, finding.Code+" "+strings.Join(finding.Hosts, ","))
 	}
-	assert.Equal(t, []string{"unreachable gone", "flow_blocked store", "not_tested spared"}, found)
+	// Only the control plane needs etcd, and one pair cannot show at which end the network drops.
+	assert.Equal(t, []string{"unreachable gone", "flow_blocked a,store", "not_tested spared"}, found)
 	assert.Equal(t, []int{6, 1430}, []int{report.Pairs, report.PodMTU})
 	assert.Equal(t, before, b.Fingerprint())
 	// At this verbosity Ansible prints each command line.
