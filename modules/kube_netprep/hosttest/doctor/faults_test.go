@@ -99,6 +99,10 @@ var commonFaults = []fault{
 		plant: func(s scene) {
 			s.Kubectl("-n", "kube-system", "scale", "deployment", "coredns", "--replicas=0")
 			s.one.Sh(lab.Until("! kubectl -n kube-system get pods | grep -q ^coredns"))
+			// A test that stops the API server next would otherwise leave stale rules, which is another fault.
+			for _, h := range s.Nodes {
+				h.Sh(lab.Until("! nft list table ip kube-proxy | grep -q '10.96.0.10 .* : goto service-'"))
+			}
 		},
 	},
 	{
