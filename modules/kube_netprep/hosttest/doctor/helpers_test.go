@@ -23,7 +23,12 @@ const playbook = "kube_netprep.node.doctor"
 
 // neverPrepared is a cluster that was installed by hand, and whose inventory has no variable.
 func neverPrepared(t *testing.T) *kube.Cluster {
-	return kube.Shared(t, kube.Options{Unprepared: true}).Bare()
+	c := kube.Shared(t, kube.Options{Unprepared: true}).Bare()
+	// After an earlier test has stopped the API server, kube-proxy can take a minute to learn that it is back.
+	for _, h := range c.Nodes {
+		h.Sh(lab.Until("timeout 1 bash -c '</dev/tcp/10.96.0.1/443' 2>/dev/null"))
+	}
+	return c
 }
 
 type report struct {

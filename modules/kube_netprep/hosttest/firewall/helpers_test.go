@@ -240,7 +240,7 @@ func firewallActions(result lab.Result) []string {
 func inUse(h *lab.Host) { runAs(h, "kubelet") }
 
 func runAs(h *lab.Host, name string) {
-	h.Sh("cp /usr/bin/sleep /tmp/" + name + "; /tmp/" + name + " 3600 >/dev/null 2>&1 </dev/null &\n" + lab.Until("grep -qsx "+name+" /proc/[0-9]*/comm"))
+	h.Sh("cp $(command -v sleep) /tmp/" + name + "; /tmp/" + name + " 3600 >/dev/null 2>&1 </dev/null &\n" + lab.Until("grep -qsx "+name+" /proc/[0-9]*/comm"))
 }
 
 func stop(h *lab.Host, name string) {
