@@ -300,3 +300,26 @@ func TestAClusterWithoutAPluginHasThatOneCause(t *testing.T) {
 	c.views[1].CNI = CNI{}
 	assert.Equal(t, []string{"error plugin_unusable [n0 n1]"}, c.found())
 }
+
+func TestAKubeProxyThatRanBetweenTheLooksIsRestarting(t *testing.T) {
+	c := newCluster(2)
+	delete(c.views[1].Programs, catalog.KubeProxy)
+	assert.Equal(t, []string{"error component_down [n1]"}, c.found())
+	c.seen[1].SawProxy = true
+	assert.Empty(t, c.found())
+}
+
+func TestADNSServerThatHasLeftItsServiceIsNoFault(t *testing.T) {
+	server := func(n int) netip.AddrPort { return netip.AddrPortFrom(podOf(n), 53) }
+	for serving, want := range [][]string{nil, {"error dns_broken [n1]"}} {
+		c := newCluster(2)
+		dns := Service{Port: Port{UDP, netip.MustParseAddrPort("10.96.0.10:53")}, Name: "kube-system/kube-dns", Endpoints: []netip.AddrPort{server(serving)}}
+		for n, v := range c.views {
+			v.DNS.Server = dns.At.Addr()
+			c.serve(n, dns)
+		}
+		refused := Attempt{Protocol: UDP, From: netip.AddrPortFrom(podOf(0), 61002), To: server(1), Symptom: node.Refused}
+		c.seen[0].Trials = []Trial{{Kind: DNSServer, Attempts: []Attempt{refused}}}
+		assert.ElementsMatch(t, want, c.found())
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"kube_netprep/modules/kube_netprep/internal/catalog"
+	"kube_netprep/modules/kube_netprep/internal/finding"
 	"kube_netprep/modules/kube_netprep/internal/firewall/rules"
 	"kube_netprep/modules/kube_netprep/internal/lists"
 	"kube_netprep/modules/kube_netprep/internal/node"
@@ -150,6 +151,8 @@ type Examination struct {
 	// Starved says that the node was short of CPU while attempts failed.
 	Starved bool   `json:"starved"`
 	Marks   []Mark `json:"marks"`
+	// SawProxy says that kube-proxy ran between the two looks. Restarts in a row can hide it from both.
+	SawProxy bool `json:"-"`
 	// HasRequested says that the pod of the Request is on this node.
 	HasRequested bool `json:"has_requested"`
 }
@@ -162,7 +165,7 @@ type Report struct {
 	Agent    catalog.Agent   `json:"agent"`
 	Plugin   catalog.Running `json:"plugin"`
 	Mode     node.Mode       `json:"mode"`
-	// RunsProxy says that kube-proxy ran at either look, and ProxyLags that it could not write its rules at the last.
+	// RunsProxy says that kube-proxy ran at any look, and ProxyLags that it could not write its rules at the last.
 	RunsProxy   bool           `json:"runs_proxy"`
 	ProxyLags   bool           `json:"proxy_lags"`
 	Networks    []HostAddress  `json:"networks"`
@@ -199,7 +202,7 @@ func (v *View) Suspicious(order Order) bool {
 func NewReport(first, last *View, own Card, order Order, seen Examination) *Report {
 	r := &Report{
 		Card: own, Examination: seen, NodeName: last.NodeName, Agent: last.Agent, Plugin: last.Plugin,
-		RunsProxy: first.runsProxy() || last.runsProxy(), ProxyLags: last.ProxyLags, Networks: last.Networks, PodNetworks: last.PodNetworks,
+		RunsProxy: first.runsProxy() || seen.SawProxy || last.runsProxy(), ProxyLags: last.ProxyLags, Networks: last.Networks, PodNetworks: last.PodNetworks,
 		PodCount: len(last.Pods), Complete: first.Strays == 0 || last.Strays == 0, ServiceCount: len(last.Services()),
 		UpstreamFile: last.DNS.UpstreamFile,
 	}
@@ -217,7 +220,29 @@ func NewReport(first, last *View, own Card, order Order, seen Examination) *Repo
 	}
 	r.Ended = lists.Where(tried, func(a netip.Addr) bool { return !stays[a] })
 	r.Present = slices.Concat(last.podAddresses(), r.Ended, last.lent())
+	r.forgetRetiredDNSServers(last)
 	causes, marks := inspect(first, last)
+	causes = slices.DeleteFunc(causes, func(c Cause) bool {
+		return seen.SawProxy && c.Code == finding.ComponentDown && c.Key == catalog.KubeProxy
+	})
 	r.Causes, r.Marks, r.Flaws = causes, slices.Concat(r.Marks, marks), compareWays(last, order.Peers)
 	return r
+}
+
+// forgetRetiredDNSServers leaves out what failed while a DNS server was being replaced. Such a server stops answering
+// before kube-proxy has taken it out of the Service.
+func (r *Report) forgetRetiredDNSServers(last *View) {
+	service, _ := last.DNSService()
+	retired := func(t Trial) bool {
+		return t.AskedDNSServerInVain() && len(service.Endpoints) > 0 && !slices.Contains(service.Endpoints, t.Attempts[0].To)
+	}
+	if slices.ContainsFunc(r.Trials, retired) {
+		r.Trials = lists.Where(r.Trials, func(t Trial) bool { return !retired(t) && (t.Passed || t.Kind != DNSService) })
+		r.Marks = append(slices.Clip(r.Marks), Untested(DNSService, "DNS", "a DNS server was replaced during the test"))
+	}
+}
+
+// AskedDNSServerInVain is true of a failed lookup at one of the cluster's DNS servers.
+func (t Trial) AskedDNSServerInVain() bool {
+	return t.Kind == DNSServer && !t.Passed && len(t.Attempts) > 0
 }

@@ -207,10 +207,17 @@ func endpointsOf(v *live.View) []netip.AddrPort {
 
 // lookAgain gives the cluster time to settle, if anything looks wrong. kube-proxy and the plugins need a second or two.
 func (e *examiner) lookAgain() {
-	if e.first.IsNode() && e.last.Suspicious(e.order) {
-		time.Sleep(time.Until(e.ordered.Add(e.timeout * 3 / 2)))
-		e.last = running.Observe(e.first.Host)
+	if !e.first.IsNode() || !e.last.Suspicious(e.order) && !slices.ContainsFunc(e.seen.Trials, live.Trial.AskedDNSServerInVain) {
+		return
 	}
+	settled := e.ordered.Add(e.timeout * 3 / 2)
+	missed := e.first.Programs[catalog.KubeProxy] == "" && !e.first.Agent.EmbedsProxy && len(e.first.Proxies) > 0
+	for missed && !e.seen.SawProxy && time.Until(settled) > time.Second {
+		time.Sleep(time.Second)
+		e.seen.SawProxy = running.Observe(e.first.Host).Programs[catalog.KubeProxy] == live.Running
+	}
+	time.Sleep(time.Until(settled))
+	e.last = running.Observe(e.first.Host)
 }
 
 func (e *examiner) conclude() *live.Report {
