@@ -16,8 +16,8 @@ from .layout import CLUSTER, Layout
 
 KEY = "_kube_netprep_inventory"
 _MODES = ("iptables", "ipvs", "nftables")
-# If one of these is lost in silence, a port is open or shut against the operator's intent.
-# Fixes name these options without the prefix. Others, such as force, may well be some other role's variables.
+# Fixes name these options without the prefix, and ignoring one can open or shut a port against the operator's intent.
+# Other bare names, such as force, may well be some other role's variables.
 _GUARDED = (
     "additional_flows",
     "cluster_clients",

@@ -320,6 +320,10 @@ func TestADNSServerThatHasLeftItsServiceIsNoFault(t *testing.T) {
 		}
 		refused := Attempt{Protocol: UDP, From: netip.AddrPortFrom(podOf(0), 61002), To: server(1), Symptom: node.Refused}
 		c.seen[0].Trials = []Trial{{Kind: DNSServer, Attempts: []Attempt{refused}}}
+		c.seen[0].Trials = append(c.seen[0].Trials, Trial{Kind: DNSService, Passed: true})
 		assert.ElementsMatch(t, want, c.found())
+		if want == nil {
+			assert.Contains(t, c.diagnose().Untested, "DNS", "a lookup that was left out is no pass")
+		}
 	}
 }
