@@ -69,15 +69,18 @@ func (h host) withPods(plugin string, use func()) {
 // listen starts a server under a name. in is the command that enters its namespace, if it is not the host's.
 func (h host) listen(in, name string, port int) (stop func()) {
 	h.t.Helper()
-	return h.serve(in, name, fmt.Sprintf("TCP6-LISTEN:%d,fork,reuseaddr,ipv6only=0", port), port)
+	return h.serve(in, name, fmt.Sprintf("TCP6-LISTEN:%d,fork,reuseaddr,ipv6only=0 %s", port, answer), port)
 }
 
-// serve hands the socket to echo itself. As a relay, socat can lose the output of a child that ends at once.
-func (h host) serve(in, name, socket string, port int) (stop func()) {
+// answer hands the socket to echo itself. As a relay, socat can lose the output of a child that ends at once.
+const answer = "'EXEC:echo served,nofork'"
+
+// serve runs socat under a name, and waits until it holds the port.
+func (h host) serve(in, name, arguments string, port int) (stop func()) {
 	h.t.Helper()
 	listening := fmt.Sprintf(`%s ss -Hltun 'sport = :%d' | grep -q .`, in, port)
-	pid := h.Sh(fmt.Sprintf("ln -sf /usr/bin/socat /tmp/%s; %s /tmp/%[1]s %[3]s 'EXEC:echo served,nofork' </dev/null >/dev/null 2>&1 & echo $!\n%s",
-		name, in, socket, lab.Until(listening)))
+	pid := h.Sh(fmt.Sprintf("ln -sf /usr/bin/socat /tmp/%s; %s /tmp/%[1]s %[3]s </dev/null >/dev/null 2>&1 & echo $!\n%s",
+		name, in, arguments, lab.Until(listening)))
 	return func() { h.Sh("kill " + pid + "; " + lab.Until("! "+listening)) }
 }
 

@@ -43,7 +43,7 @@ func TestSomethingElseHoldsTheTunnelsPort(t *testing.T) {
 	throughTunnel(h.cannotConnect)
 	h.paste(finding)
 
-	stop := h.serve("", "relay", "UDP-RECVFROM:8472,fork", 8472)
+	stop := h.serve("", "relay", "-u UDP-RECV:8472 /dev/null", 8472)
 	assert.Contains(t, h.alwaysBlocked(flannel, "port_in_use").Message, "relay (pid ")
 	throughTunnel(h.cannotConnect)
 	stop()
@@ -70,8 +70,17 @@ func TestEveryPortOfTheRolesIsFreeOrItsOwners(t *testing.T) {
 		}
 	}
 
-	h.serve("", "nginx", "TCP-LISTEN:6443,fork,reuseaddr,bind=127.0.0.1", 6443)
+	h.serve("", "nginx", "TCP-LISTEN:6443,fork,reuseaddr,bind=127.0.0.1 "+answer, 6443)
 	result := h.MustApply(all)
 	assert.True(t, result.Ready)
 	assert.Contains(t, result.Finding("port_in_use").Message, "only on 127.0.0.1")
+}
+
+func TestTheHolderOfAPortIsTheServerAndNotItsChild(t *testing.T) {
+	h := newHost(t)
+	// socat becomes the shell, and the shell's child inherits the socket.
+	h.Sh("ln -s /bin/sh /tmp/relay; echo 'sleep 600; true' >/tmp/script")
+	h.serve("", "socat", "UDP-RECV:8472 'EXEC:/tmp/relay /tmp/script,nofork'", 8472)
+	h.Sh(lab.Until("ss -Hlunp 'sport = :8472' | grep -q sleep"))
+	assert.Contains(t, h.alwaysBlocked(flannel, "port_in_use").Message, "relay (pid ")
 }

@@ -131,8 +131,19 @@ func owner(r hostfs.Root, socket Listener, likely []node.Process) node.Process {
 	// The last first: systemd keeps a copy of each socket that it opened for a service.
 	for _, pid := range slices.Backward(userPIDs(r)) {
 		if holds(r, pid, socket) {
-			return node.Process{PID: pid, Name: processName(r, pid)}
+			// A process without a name has just ended.
+			if server := firstAncestorWith(r, pid, socket); server.Name != "" {
+				return server
+			}
 		}
 	}
 	return node.Process{}
+}
+
+// firstAncestorWith finds the server behind a worker or a helper that inherited its socket. Stopping those frees no port.
+func firstAncestorWith(r hostfs.Root, pid int, socket Listener) node.Process {
+	if parent := parentOf(r, pid); holds(r, parent, socket) && comm(r, parent) != "systemd" {
+		return firstAncestorWith(r, parent, socket)
+	}
+	return node.Process{PID: pid, Name: processName(r, pid)}
 }

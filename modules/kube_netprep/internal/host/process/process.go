@@ -2,6 +2,7 @@
 package process
 
 import (
+	"fmt"
 	"iter"
 	"path"
 	"slices"
@@ -71,6 +72,13 @@ func processName(r hostfs.Root, pid int) string {
 	default:
 		return name
 	}
+}
+
+// parentOf returns 0 for a process that has no parent here, or has ended.
+func parentOf(r hostfs.Root, pid int) (parent int) {
+	_, rest, _ := strings.Cut(r.Text(procFile(pid, "status")), "\nPPid:")
+	_, _ = fmt.Sscan(rest, &parent)
+	return parent
 }
 
 // sharesNetwork compares a file that each namespace has its own copy of. Any user can see it, unlike
