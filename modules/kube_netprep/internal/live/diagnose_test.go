@@ -2,6 +2,7 @@ package live
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -305,8 +306,25 @@ func TestAKubeProxyThatRanBetweenTheLooksIsRestarting(t *testing.T) {
 	c := newCluster(2)
 	delete(c.views[1].Programs, catalog.KubeProxy)
 	assert.Equal(t, []string{"error component_down [n1]"}, c.found())
+	assert.NotContains(t, c.diagnose().Untested, "kube-proxy")
 	c.seen[1].SawProxy = true
 	assert.Empty(t, c.found())
+	assert.Contains(t, c.diagnose().Untested, "kube-proxy (on n1)", "one that keeps crashing looks the same")
+}
+
+func TestAKubeProxyThatRanAtOnlyOneLookIsNoPass(t *testing.T) {
+	c := newCluster(1)
+	with, without := c.views[0], *c.views[0]
+	without.Programs = maps.Clone(with.Programs)
+	delete(without.Programs, catalog.KubeProxy)
+	doubted := func(first, last *View) bool {
+		r := NewReport(first, last, Card{}, Order{}, Examination{})
+		assert.Empty(t, r.Causes)
+		return slices.ContainsFunc(r.Marks, func(m Mark) bool { return m.Check == componentsCheck && m.Outcome == node.Untested })
+	}
+	assert.True(t, doubted(with, &without))
+	assert.True(t, doubted(&without, with))
+	assert.False(t, doubted(with, with))
 }
 
 func TestADNSServerThatHasLeftItsServiceIsNoFault(t *testing.T) {
