@@ -13,9 +13,9 @@ import (
 
 const auditPlaybook = "kube_netprep.node.audit"
 
-func totals(o outcome) map[string]any {
+func totals(o lab.Outcome) map[string]any {
 	var stats map[string]map[string]any
-	o.decode("stats", "all", &stats)
+	o.Decode("stats", "all", &stats)
 	return stats["kube_netprep_audit"]
 }
 
@@ -40,13 +40,13 @@ func TestTheAuditReportsEveryHostAndThenFails(t *testing.T) {
 		c := installed(t, version, hosts...).grouped(unreachable + `undefined kube_version="{{ nothing }}"
 mistyped kube_network_plugin=calcio`)
 		o := c.playbook(auditPlaybook, "-e", "kube_netprep_audit_json=out/audit.json kube_netprep_audit_markdown=out/audit.md").
-			failed("6 hosts: 1 ready, 1 drifted, 3 blocked, 1 unreachable.", "Can this cluster move to nftables? no", "nftables on blocked")
+			Failed("6 hosts: 1 ready, 1 drifted, 3 blocked, 1 unreachable.", "Can this cluster move to nftables? no", "nftables on blocked")
 		assert.Equal(t, before, fingerprints())
-		assert.Empty(t, o.changes())
-		verdicts := o.statuses("Fail if the host is unreachable, is blocked or has drifted")
+		assert.Empty(t, o.Changes())
+		verdicts := o.Statuses("Fail if the host is unreachable, is blocked or has drifted")
 		assert.Equal(t, []string{"skipped", "failed", "failed"}, []string{verdicts["ready"], verdicts["drifted"], verdicts["gone"]})
-		assert.Regexp(t, `\nready +1 +ready +0 +Debian .* iptables +iptables nftables\n`, o.output)
-		assert.NotContains(t, o.output, "\x1b")
+		assert.Regexp(t, `\nready +1 +ready +0 +Debian .* iptables +iptables nftables\n`, o.Output)
+		assert.NotContains(t, o.Output, "\x1b")
 		assert.Equal(t, map[string]any{
 			"hosts": 6.0, "ready": 1.0, "drifted": 1.0, "blocked": 3.0, "unreachable": 1.0, "waived": 0.0,
 			"never_prepared": 2.0, "warnings": 0.0, "can_move_to_nftables": "no",
@@ -77,17 +77,17 @@ func TestTheAuditsExitStatus(t *testing.T) {
 	h := node(t, "node")
 	c := installed(t, newest, h).grouped(unreachable)
 
-	c.playbook(auditPlaybook, "--limit", "node").failed("1 host: 1 drifted. 1 never prepared.", "Never prepared\n  On node: ")
+	c.playbook(auditPlaybook, "--limit", "node").Failed("1 host: 1 drifted. 1 never prepared.", "Never prepared\n  On node: ")
 	h.MustApply(nil)
-	o := c.playbook(auditPlaybook, "--limit", "node").succeeded()
+	o := c.playbook(auditPlaybook, "--limit", "node").Succeeded()
 	assert.Equal(t, "unknown", totals(o)["can_move_to_nftables"])
-	assert.Contains(t, o.output, "Can this cluster move to nftables? yes, for the hosts that were examined\n")
-	assert.Contains(t, o.output, "Not examined: gone.")
-	assert.Contains(t, o.output, "kube-proxy mode iptables (assumed)")
+	assert.Contains(t, o.Output, "Can this cluster move to nftables? yes, for the hosts that were examined\n")
+	assert.Contains(t, o.Output, "Not examined: gone.")
+	assert.Contains(t, o.Output, "kube-proxy mode iptables (assumed)")
 
 	h.Sh("sysctl -w net.ipv4.ip_forward=0")
-	c.playbook(auditPlaybook, "--limit", "gone").failed("1 host: 1 unreachable.")
-	o = c.playbook(auditPlaybook, "-e", "kube_netprep_audit_fail=false").succeeded()
-	assert.Contains(t, o.output, "Drifted\n  On node: net.ipv4.ip_forward is 0 and should be 1\n  Fix: run")
+	c.playbook(auditPlaybook, "--limit", "gone").Failed("1 host: 1 unreachable.")
+	o = c.playbook(auditPlaybook, "-e", "kube_netprep_audit_fail=false").Succeeded()
+	assert.Contains(t, o.Output, "Drifted\n  On node: net.ipv4.ip_forward is 0 and should be 1\n  Fix: run")
 	assert.Equal(t, 1.0, totals(o)["unreachable"])
 }

@@ -35,21 +35,21 @@ func withoutKernelOption(h *lab.Host, option string) {
 const unreachable = "gone ansible_ssh_common_args='-F /dev/null -o ProxyCommand=false'\n"
 
 // lookedAt names a host for each time that the role looked at it.
-func lookedAt(o outcome) (hosts []string) {
-	for _, e := range o.of("Read the host's place in the cluster") {
+func lookedAt(t *testing.T, o lab.Outcome) (hosts []string) {
+	for _, e := range o.Of("Read the host's place in the cluster") {
 		var survey struct{ Sighting struct{ Picks string } }
-		require.NoError(o.t, json.Unmarshal(e.Result, &survey))
+		require.NoError(t, json.Unmarshal(e.Result, &survey))
 		if survey.Sighting.Picks != "" {
 			hosts = append(hosts, e.Host)
 		}
 	}
-	for _, e := range append(o.of("Look at the play's hosts and the control plane"), o.of("Look at the hosts outside the play")...) {
+	for _, e := range append(o.Of("Look at the play's hosts and the control plane"), o.Of("Look at the hosts outside the play")...) {
 		var loop struct {
 			Results []struct {
 				Host string `json:"kube_netprep_host"`
 			}
 		}
-		require.NoError(o.t, json.Unmarshal(e.Result, &loop))
+		require.NoError(t, json.Unmarshal(e.Result, &loop))
 		for _, look := range loop.Results {
 			hosts = append(hosts, look.Host)
 		}
@@ -57,12 +57,12 @@ func lookedAt(o outcome) (hosts []string) {
 	return hosts
 }
 
-func requireMode(t *testing.T, o outcome, mode string, hosts ...string) {
+func requireMode(t *testing.T, o lab.Outcome, mode string, hosts ...string) {
 	t.Helper()
-	require.Len(t, o.of(prepareTask), len(hosts), o.output)
+	require.Len(t, o.Of(prepareTask), len(hosts), o.Output)
 	for _, host := range hosts {
-		require.Equal(t, mode, o.result(prepareTask, host).ProxyMode, host)
-		require.Equal(t, mode, o.result("mode", host).Msg, host)
+		require.Equal(t, mode, o.Result(prepareTask, host).ProxyMode, host)
+		require.Equal(t, mode, o.Result("mode", host).Msg, host)
 	}
 }
 
@@ -73,14 +73,14 @@ func TestAutoDecidesOnceUnderSerial(t *testing.T) {
 		imitateEnterpriseLinux(t, last)
 		c := installed(t, version, last, node(t, "b"), node(t, "c"), node(t, "d"))
 
-		o := c.play("serial: [2, 1]\norder: reverse_sorted"+roleAndMode, "--tags", "network").succeeded()
+		o := c.play("serial: [2, 1]\norder: reverse_sorted"+roleAndMode, "--tags", "network").Succeeded()
 		requireMode(t, o, "nftables", "a", "b", "c", "d")
-		assert.ElementsMatch(t, []string{"a", "b", "c", "d"}, lookedAt(o))
+		assert.ElementsMatch(t, []string{"a", "b", "c", "d"}, lookedAt(t, o))
 
-		first := o.result(prepareTask, "d")
+		first := o.Result(prepareTask, "d")
 		assert.Contains(t, first.ProxyModeReason, "and a would pick it alone")
 		assert.Equal(t, []string{"mode_needs_config"}, first.Codes("warning"))
-		assert.Contains(t, o.prose(), "[WARNING]: mode_needs_config: auto chose nftables")
+		assert.Contains(t, o.Prose(), "[WARNING]: mode_needs_config: auto chose nftables")
 	}, oldest)
 }
 
@@ -92,20 +92,20 @@ func TestAutoLooksBeyondTheLimit(t *testing.T) {
 		c := plain.grouped("[kube_control_plane]\nmaster\n[kube_node]\nfresh\nenterprise\n")
 		before := master.Fingerprint() + enterprise.Fingerprint()
 
-		o := c.play(roleAndMode, "--limit", "fresh", "--check").succeeded()
+		o := c.play(roleAndMode, "--limit", "fresh", "--check").Succeeded()
 		requireMode(t, o, "nftables", "fresh")
 		assert.Equal(t, before, master.Fingerprint()+enterprise.Fingerprint())
 
 		runKubeProxy(t, master, "iptables")
 		// As in kubespray, only the hosts within the limit join k8s_cluster, and its default is another mode.
 		c.write(filepath.Join(filepath.Dir(c.inventory[1]), "group_vars/k8s_cluster.yml"), "kube_netprep_options: {kube_proxy_mode: auto}")
-		o = c.play("vars: {kube_proxy_mode: ipvs}\npre_tasks: [group_by: key=k8s_cluster]"+roleAndMode, "--limit", "enterprise").succeeded()
+		o = c.play("vars: {kube_proxy_mode: ipvs}\npre_tasks: [group_by: key=k8s_cluster]"+roleAndMode, "--limit", "enterprise").Succeeded()
 		requireMode(t, o, "iptables", "enterprise")
-		assert.ElementsMatch(t, []string{"enterprise", "master"}, lookedAt(o))
+		assert.ElementsMatch(t, []string{"enterprise", "master"}, lookedAt(t, o))
 
 		// Without kubespray's groups, the play's pattern is the cluster.
 		imitateEnterpriseLinux(t, fresh)
-		requireMode(t, plain.play(roleAndMode, "--limit", "fresh").succeeded(), "iptables", "fresh")
+		requireMode(t, plain.play(roleAndMode, "--limit", "fresh").Succeeded(), "iptables", "fresh")
 	}, newest)
 }
 
@@ -118,8 +118,8 @@ func TestAutoRefusesBeforeAnyChange(t *testing.T) {
 		before := fingerprints()
 
 		o := installed(t, version, healthy, noXtables, noFIB).play("serial: 1"+roleAndMode).
-			failed("iptables on b-no-xtables", "xt_comment", "nftables on c-no-fib", "nft_fib_ipv4")
-		assert.Empty(t, o.of(prepareTask))
+			Failed("iptables on b-no-xtables", "xt_comment", "nftables on c-no-fib", "nft_fib_ipv4")
+		assert.Empty(t, o.Of(prepareTask))
 		assert.Equal(t, before, fingerprints())
 	}, oldest)
 }
@@ -129,11 +129,11 @@ func TestAutoAndUnreachableHosts(t *testing.T) {
 	c := installed(t, newest, node(t, "a"))
 
 	blind := c.grouped(unreachable+"[kube_control_plane]\ngone\n[kube_node]\na\n").play(roleAndMode, "--limit", "a")
-	assert.Empty(t, blind.failed("auto cannot tell", "gone: ").of(prepareTask))
+	assert.Empty(t, blind.Failed("auto cannot tell", "gone: ").Of(prepareTask))
 
 	o := c.grouped(unreachable).play(roleAndMode)
-	assert.Equal(t, map[string]string{"a": "changed", "gone": "unreachable"}, o.statuses(prepareTask))
-	assert.Contains(t, o.prose(), "auto chose iptables without seeing gone")
+	assert.Equal(t, map[string]string{"a": "changed", "gone": "unreachable"}, o.Statuses(prepareTask))
+	assert.Contains(t, o.Prose(), "auto chose iptables without seeing gone")
 }
 
 func TestAutoInTheOptionsAndKubespraysVariable(t *testing.T) {
@@ -143,11 +143,11 @@ func TestAutoInTheOptionsAndKubespraysVariable(t *testing.T) {
 	c := installed(t, newest, h)
 	before := h.Fingerprint()
 
-	c.play(auto+roleAndMode, "-e", "kube_proxy_mode=nftables").failed("auto chose iptables", "keeps kube_proxy_mode at nftables")
-	c.play("strategy: free\n" + auto + roleAndMode).failed("linear strategy")
+	c.play(auto+roleAndMode, "-e", "kube_proxy_mode=nftables").Failed("auto chose iptables", "keeps kube_proxy_mode at nftables")
+	c.play("strategy: free\n" + auto + roleAndMode).Failed("linear strategy")
 	assert.Equal(t, before, h.Fingerprint())
 
-	requireMode(t, c.play(auto+roleAndMode).succeeded(), "iptables", "node")
+	requireMode(t, c.play(auto+roleAndMode).Succeeded(), "iptables", "node")
 }
 
 func TestAHostThatLosesSSHWhileItIsLookedAtIsAWarning(t *testing.T) {
@@ -160,11 +160,11 @@ case $* in *"m=/home"*) touch "$0.lost" ;; esac
 exec ssh "$@"`)
 	sh(t, "chmod", "+x", ssh)
 
-	o := c.grouped("flaky ansible_ssh_executable="+ssh).play(roleAndMode, "--limit", "good").succeeded()
+	o := c.grouped("flaky ansible_ssh_executable="+ssh).play(roleAndMode, "--limit", "good").Succeeded()
 	assert.FileExists(t, ssh+".lost")
 	requireMode(t, o, "iptables", "good")
-	assert.Contains(t, o.prose(), "auto chose iptables without seeing flaky")
-	assert.NotContains(t, o.output, "UNREACHABLE")
+	assert.Contains(t, o.Prose(), "auto chose iptables without seeing flaky")
+	assert.NotContains(t, o.Output, "UNREACHABLE")
 }
 
 func TestTheModuleAloneDecidesWhetherKubeProxyIsReplaced(t *testing.T) {
@@ -177,21 +177,21 @@ tasks: [{name: mode, debug: {msg: "{{ kube_proxy_mode | default('unset') }}"}}]`
 	c := installed(t, stable, h)
 
 	const replaced = "cilium_kube_proxy_replacement: true, kube_netprep_options: {ignore_findings: [module_missing]}"
-	o := c.play("vars: {" + replaced + "}" + tasks).succeeded()
-	assert.Equal(t, "none", o.result(prepareTask, "node").ProxyMode)
-	assert.Contains(t, o.result(prepareTask, "node").ProxyModeReason, "replaces kube-proxy")
-	assert.Equal(t, "unset", o.result("mode", "node").Msg)
+	o := c.play("vars: {" + replaced + "}" + tasks).Succeeded()
+	assert.Equal(t, "none", o.Result(prepareTask, "node").ProxyMode)
+	assert.Contains(t, o.Result(prepareTask, "node").ProxyModeReason, "replaces kube-proxy")
+	assert.Equal(t, "unset", o.Result("mode", "node").Msg)
 
 	// kubespray's list of IPVS modules counts only where the module finds that kube-proxy runs.
 	const ipvs = "vars: {kube_proxy_mode: ipvs, kube_proxy_ipvs_modules: [ip_vs_sh], " + replaced
-	assert.NotContains(t, string(c.play(ipvs+"}"+tasks, "--check").of(prepareTask)[0].Result), `"name": "ip_vs_sh"`)
-	assert.Contains(t, string(c.play(ipvs+", kube_network_plugin: flannel}"+tasks, "--check").of(prepareTask)[0].Result), `"name": "ip_vs_sh"`)
+	assert.NotContains(t, string(c.play(ipvs+"}"+tasks, "--check").Of(prepareTask)[0].Result), `"name": "ip_vs_sh"`)
+	assert.Contains(t, string(c.play(ipvs+", kube_network_plugin: flannel}"+tasks, "--check").Of(prepareTask)[0].Result), `"name": "ip_vs_sh"`)
 }
 
 func TestAutoFollowsAHostOfTheBatchThatHasItsOwnMode(t *testing.T) {
 	t.Parallel()
 	c := installed(t, newest, node(t, "a"), node(t, "b")).grouped("a wanted=nftables")
-	o := c.play(`vars: {kube_netprep_options: {kube_proxy_mode: "{{ wanted | default('auto') }}"}}` + roleAndMode).succeeded()
+	o := c.play(`vars: {kube_netprep_options: {kube_proxy_mode: "{{ wanted | default('auto') }}"}}` + roleAndMode).Succeeded()
 	requireMode(t, o, "nftables", "a", "b")
-	assert.Contains(t, o.result(prepareTask, "b").ProxyModeReason, "nftables is set for a")
+	assert.Contains(t, o.Result(prepareTask, "b").ProxyModeReason, "nftables is set for a")
 }

@@ -47,8 +47,8 @@ ipv6_stack=true`)
 	assert.Equal(t, []int{6, 1430}, []int{report.Pairs, report.PodMTU})
 	assert.Equal(t, before, b.Fingerprint())
 	// At this verbosity Ansible prints each command line.
-	assert.True(t, strings.Contains(report.output, "callers"), "the arguments of the second visit are printed")
-	assert.False(t, strings.Contains(report.output, "secret"), "those of the first are printed too")
+	assert.True(t, strings.Contains(report.Output, "callers"), "the arguments of the second visit are printed")
+	assert.False(t, strings.Contains(report.Output, "secret"), "those of the first are printed too")
 	written, err := os.ReadFile(markdown)
 	require.NoError(t, err)
 	assert.Contains(t, string(written), "| a | - | ok | ` ? ` | ports |")
@@ -77,13 +77,13 @@ tasks:
       - import_role: {name: kube_netprep.node.kube_netprep, tasks_from: connectivity}
       - {name: install, debug: {msg: too early}}
     always:
-      - {name: read, assert: {that: "kube_netprep_connectivity.pairs == 6 and not kube_netprep_connectivity.ok"}}`).failed("is not ready: 1 error")
-	assert.Empty(t, played.of("install"))
-	assert.Equal(t, map[string]string{"a": "ok", "b": "ok", "c": "ok"}, played.statuses("read"))
+      - {name: read, assert: {that: "kube_netprep_connectivity.pairs == 6 and not kube_netprep_connectivity.ok"}}`).Failed("is not ready: 1 error")
+	assert.Empty(t, played.Of("install"))
+	assert.Equal(t, map[string]string{"a": "ok", "b": "ok", "c": "ok"}, played.Statuses("read"))
 
 	alone := c.testNetwork("--limit", "a")
 	assert.False(t, alone.OK, "a test of no pair does not pass")
-	assert.True(t, alone.says("left them out: b, c", "not_examined"), alone.output)
+	assert.True(t, alone.says("left them out: b, c", "not_examined"), alone.Output)
 
 	checked := c.testNetwork("--check")
 	assert.Zero(t, checked.Pairs)
@@ -97,7 +97,7 @@ func TestConnectivityFindsFaultsOnTheHosts(t *testing.T) {
 	a, b := network.Node("a", withFirewalls), network.Node("b", withFirewalls)
 	twin := network.Node("c", lab.With("tools"))
 	c := installed(t, newest, a, b, twin).grouped(flannelCluster)
-	c.playbook("kube_netprep.node.prepare").succeeded()
+	c.playbook("kube_netprep.node.prepare").Succeeded()
 
 	t.Run("two nodes with one address", func(t *testing.T) {
 		twin.Sh("ip address add " + b.IPv4() + "/32 dev eth0")
@@ -138,7 +138,7 @@ func TestConnectivityFindsFaultsOnTheHosts(t *testing.T) {
 		a.Sh(onlyUFW)
 		require.True(t, c.in(t).testNetwork().says("firewall of a stops", "flow_blocked"))
 		managed := `{"kube_netprep_options": {"manage_firewall": true}, "kube_pods_subnet_ipv6": "fd00:244::/56"}`
-		c.in(t).playbook("kube_netprep.node.prepare", "-e", managed).succeeded()
+		c.in(t).playbook("kube_netprep.node.prepare", "-e", managed).Succeeded()
 		assert.Empty(t, c.in(t).testNetwork("-e", managed).Findings)
 
 		a.Sh("ufw reload")
@@ -160,5 +160,5 @@ func TestConnectivityTriesTheTunnelWhereThePluginWillPutIt(t *testing.T) {
 	network.DropTo(b, "ip daddr "+b.IPv4())
 	report := c.testNetwork()
 	assert.Equal(t, []string{"failed", "passed"}, []string{report.outcomeOf("flow/8472-udp"), report.outcomeOf("flow/10250-tcp")})
-	assert.True(t, report.says("The tunnel takes "+b.IPv4()+" on b", "flow_blocked"), report.output)
+	assert.True(t, report.says("The tunnel takes "+b.IPv4()+" on b", "flow_blocked"), report.Output)
 }

@@ -40,7 +40,7 @@ func TestRespondersEndWhenTheControllerIsKilled(t *testing.T) {
 
 	interrupt("600")
 	report := c.testNetwork()
-	assert.Empty(t, report.Findings, report.output)
+	assert.Empty(t, report.Findings, report.Output)
 	assert.Equal(t, 2, report.Pairs)
 	assert.Equal(t, state, networkState(nodes[0]))
 

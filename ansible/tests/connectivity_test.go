@@ -43,14 +43,15 @@ type networkFinding struct {
 
 // networkReport is the JSON report, beside the run that wrote it.
 type networkReport struct {
-	outcome
-	OK       bool
-	Pairs    int
-	PathMTU  int `json:"path_mtu"`
-	PodMTU   int `json:"pod_mtu"`
-	Findings []networkFinding
-	Checks   []struct{ Name, Outcome, Reason string }
-	Untested string
+	lab.Outcome `json:"-"`
+	t           *testing.T
+	OK          bool
+	Pairs       int
+	PathMTU     int `json:"path_mtu"`
+	PodMTU      int `json:"pod_mtu"`
+	Findings    []networkFinding
+	Checks      []struct{ Name, Outcome, Reason string }
+	Untested    string
 }
 
 // outcomeOf is that of a check. It is empty when the report has no such check.
@@ -67,11 +68,11 @@ func (r networkReport) outcomeOf(name string) string {
 func (c controller) testNetwork(args ...string) networkReport {
 	c.t.Helper()
 	file := filepath.Join(c.t.TempDir(), "report.json")
-	report := networkReport{outcome: c.playbook(connectivityPlaybook, append(args, "-e", "kube_netprep_connectivity_json="+file)...)}
+	report := networkReport{t: c.t, Outcome: c.playbook(connectivityPlaybook, append(args, "-e", "kube_netprep_connectivity_json="+file)...)}
 	text, err := os.ReadFile(file)
-	require.NoError(c.t, err, report.output)
+	require.NoError(c.t, err, report.Output)
 	require.NoError(c.t, json.Unmarshal(text, &report))
-	require.Equal(c.t, report.OK, report.status == 0, report.output)
+	require.Equal(c.t, report.OK, report.Status == 0, report.Output)
 	c.t.Log(string(text))
 	return report
 }
@@ -79,9 +80,9 @@ func (c controller) testNetwork(args ...string) networkReport {
 // only requires exactly one finding, with this code and these hosts.
 func (r networkReport) only(code string, hosts ...string) networkFinding {
 	r.t.Helper()
-	require.Len(r.t, r.Findings, 1, r.output)
-	require.Equal(r.t, code, r.Findings[0].Code, r.output)
-	require.Equal(r.t, hosts, r.Findings[0].Hosts, r.output)
+	require.Len(r.t, r.Findings, 1, r.Output)
+	require.Equal(r.t, code, r.Findings[0].Code, r.Output)
+	require.Equal(r.t, hosts, r.Findings[0].Hosts, r.Output)
 	return r.Findings[0]
 }
 
@@ -137,14 +138,14 @@ func TestConnectivityNamesEachFaultAndARealClusterAgrees(t *testing.T) {
 	nodes := network.Nodes("a", "b", "c")
 	a, b := nodes[0], nodes[1]
 	c := installed(t, newest, nodes...).grouped(flannelCluster)
-	prepared := c.playbook("kube_netprep.node.prepare").succeeded()
+	prepared := c.playbook("kube_netprep.node.prepare").Succeeded()
 
 	files, state := a.Fingerprint(), networkState(a)
 	healthy := c.testNetwork()
-	require.Empty(t, healthy.Findings, healthy.output)
+	require.Empty(t, healthy.Findings, healthy.Output)
 	assert.Equal(t, []int{6, 1500, 1430}, []int{healthy.Pairs, healthy.PathMTU, healthy.PodMTU})
-	assert.Contains(t, healthy.output, "The network between the nodes works: 6 pairs tested.")
-	assert.Contains(t, healthy.output, "\nNothing was left untested.\n")
+	assert.Contains(t, healthy.Output, "The network between the nodes works: 6 pairs tested.")
+	assert.Contains(t, healthy.Output, "\nNothing was left untested.\n")
 	assert.Equal(t, state, networkState(a))
 	assert.Equal(t, files, a.Fingerprint())
 
@@ -164,7 +165,7 @@ func TestConnectivityNamesEachFaultAndARealClusterAgrees(t *testing.T) {
 
 	overlay := cluster.StartOverlay(t, nodes...)
 	for _, h := range nodes {
-		overlay.StartProxy(h, prepared.result(prepareTask, h.Name).KubeProxyConfig)
+		overlay.StartProxy(h, prepared.Result(prepareTask, h.Name).KubeProxyConfig)
 		// This stands in for kubelet, which cannot run on a namespace node.
 		h.Sh(`socat -t 60 TCP6-LISTEN:10250,fork,reuseaddr,ipv6only=0 'EXEC:wc -c' </dev/null >/dev/null 2>&1 &
 			echo $! >/run/kubelet.pid
@@ -182,7 +183,7 @@ func TestConnectivityNamesEachFaultAndARealClusterAgrees(t *testing.T) {
 		assert.Equal(t, "untested", report.outcomeOf("flow/30000-32767-tcp"))
 		assert.Equal(t, "passed", report.outcomeOf("flow/10250-tcp"))
 		assert.False(t, report.says("vxlan tunnel.", "not_tested") || report.says("tunnel over IPv4", "not_tested"))
-		assert.Contains(t, report.output, "works, as far as it could be tested")
+		assert.Contains(t, report.Output, "works, as far as it could be tested")
 		assert.Contains(t, report.Untested, "Pods and Services were not tested: run the doctor.")
 		assert.Equal(t, state, networkState(b))
 	})
@@ -238,17 +239,17 @@ func TestConnectivityRequiresOnlyWhatTheClusterNeeds(t *testing.T) {
 	network.DropTo(b, "th dport 30000-32767")
 
 	healthy := c.testNetwork()
-	assert.True(t, healthy.OK, healthy.output)
+	assert.True(t, healthy.OK, healthy.Output)
 	assert.Equal(t, "passed", healthy.outcomeOf("path/pod-addresses"))
 	assert.Equal(t, "untested", healthy.outcomeOf("flow/30000-32767-tcp"))
 
 	network.DropFrom(b, "ip saddr "+cluster.PodSubnet)
 	waiving := `{"kube_netprep_options": {"ignore_findings": ["tunnel_broken"], "additional_flows": [{"protocol": "tcp", "ports": "9100", "from": "nodes"}]}}`
 	waived := c.testNetwork("-e", waiving)
-	assert.True(t, waived.OK, waived.output)
+	assert.True(t, waived.OK, waived.Output)
 	assert.Equal(t, "failed", waived.outcomeOf("path/pod-addresses"))
 	assert.Equal(t, "passed", waived.outcomeOf("flow/9100-tcp"))
-	assert.Contains(t, waived.output, "has only faults that are waived")
+	assert.Contains(t, waived.Output, "has only faults that are waived")
 
 	network.DropTo(b, "tcp dport 9100")
 	broken := c.testNetwork("-e", waiving)

@@ -49,7 +49,7 @@ func TestVMTunnelsPassAndFailBetweenTwoKernels(t *testing.T) {
 	require.Equal(t, before, a.Fingerprint(), "no module is loaded, and no file is left")
 
 	// Preparing a VM caches the binary, which spares each run a slow upload.
-	c.adHoc("kube_netprep.node.kube_netprep", "kube_proxy_mode=nftables additional_modules=geneve,ipip verify=never").succeeded()
+	c.adHoc("kube_netprep.node.kube_netprep", "kube_proxy_mode=nftables additional_modules=geneve,ipip verify=never").Succeeded()
 
 	for _, tunnel := range []struct {
 		kind, encryption, plugin, flows string

@@ -102,7 +102,7 @@ func installed(t *testing.T, version string, hosts ...*lab.Host) controller {
 	c := bare(t, version, hosts...)
 	file, err := tarball()
 	require.NoError(t, err)
-	c.run("ansible-galaxy", "collection", "install", "--offline", file).succeeded()
+	c.run("ansible-galaxy", "collection", "install", "--offline", file).Succeeded()
 	return c
 }
 
@@ -144,18 +144,18 @@ func (c controller) write(path, text string) string {
 }
 
 // play runs one play on all hosts, as root. The text is the rest of the play, at the left margin.
-func (c controller) play(text string, args ...string) outcome {
+func (c controller) play(text string, args ...string) lab.Outcome {
 	c.t.Helper()
 	text = "- hosts: all\n  gather_facts: false\n  become: true" + strings.ReplaceAll("\n"+text, "\n", "\n  ")
 	return c.playbook(c.write(filepath.Join(c.t.TempDir(), "play.yml"), text), args...)
 }
 
-func (c controller) playbook(name string, args ...string) outcome {
+func (c controller) playbook(name string, args ...string) lab.Outcome {
 	c.t.Helper()
 	return c.run("ansible-playbook", slices.Concat(c.inventoryArgs(), args, []string{name})...)
 }
 
-func (c controller) adHoc(module, options string, args ...string) outcome {
+func (c controller) adHoc(module, options string, args ...string) lab.Outcome {
 	c.t.Helper()
 	return c.run("ansible", slices.Concat(c.inventoryArgs(), []string{"all", "-b", "-m", module, "-a", options}, args)...)
 }
@@ -168,107 +168,25 @@ func (c controller) inventoryArgs() (args []string) {
 }
 
 // run runs one of Ansible's programs.
-func (c controller) run(program string, args ...string) outcome {
+func (c controller) run(program string, args ...string) lab.Outcome {
 	c.t.Helper()
 	return c.execute(filepath.Join(c.bin, program), args...)
 }
 
-func (c controller) execute(path string, args ...string) outcome {
+func (c controller) execute(path string, args ...string) lab.Outcome {
 	c.t.Helper()
-	record := filepath.Join(c.t.TempDir(), "record")
 	// A play that hangs then fails its own test, with its output.
 	ctx, cancel := context.WithTimeout(c.t.Context(), 15*time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.WaitDelay = 10 * time.Second
-	cmd.Dir, cmd.Env = c.home, c.with("RECORD_FILE="+record).env
-	out, err := cmd.CombinedOutput()
-	require.NotNil(c.t, cmd.ProcessState, err)
-	o := outcome{t: c.t, output: string(out), status: cmd.ProcessState.ExitCode()}
+	cmd.Dir, cmd.Env = c.home, c.env
+	o := lab.RunAnsible(c.t, cmd)
 	// Mitogen and the stock modules of other collections have warnings of their own.
 	if !strings.HasSuffix(c.bin, "collections/bin") && !strings.HasSuffix(c.bin, "mitogen/bin") {
-		assert.NotContains(c.t, o.output, "DEPRECATION WARNING")
-	}
-	lines, _ := os.ReadFile(record) // Only a run of tasks leaves one.
-	for line := range bytes.Lines(lines) {
-		var e event
-		require.NoError(c.t, json.Unmarshal(line, &e))
-		o.events = append(o.events, e)
+		assert.NotContains(c.t, o.Output, "DEPRECATION WARNING")
 	}
 	return o
-}
-
-type outcome struct {
-	t      *testing.T
-	output string
-	status int
-	events []event
-}
-
-type event struct {
-	Task, Host, Status string
-	Result             json.RawMessage
-}
-
-func (o outcome) succeeded() outcome {
-	o.t.Helper()
-	require.Zero(o.t, o.status, o.output)
-	return o
-}
-
-// failed requires that a task failed, and that the output has each text.
-func (o outcome) failed(texts ...string) outcome {
-	o.t.Helper()
-	require.Equal(o.t, 2, o.status, o.output)
-	for _, text := range texts {
-		require.Contains(o.t, o.output, text)
-	}
-	return o
-}
-
-// prose is the output without the line breaks that older versions put into warnings.
-func (o outcome) prose() string { return strings.Join(strings.Fields(o.output), " ") }
-
-// of returns the events of a task, in order. An ad-hoc task has the empty name.
-func (o outcome) of(task string) []event {
-	return slices.DeleteFunc(slices.Clone(o.events), func(e event) bool { return e.Task != task })
-}
-
-// statuses returns how the task last ended on each host.
-func (o outcome) statuses(task string) map[string]string {
-	statuses := map[string]string{}
-	for _, e := range o.of(task) {
-		statuses[e.Host] = e.Status
-	}
-	return statuses
-}
-
-// changes names the tasks that changed something.
-func (o outcome) changes() (tasks []string) {
-	for _, e := range o.events {
-		if e.Status == "changed" {
-			tasks = append(tasks, e.Task)
-		}
-	}
-	return tasks
-}
-
-// result returns the task's last result on the host.
-func (o outcome) result(task, host string) (result lab.Result) {
-	o.t.Helper()
-	o.decode(task, host, &result)
-	return result
-}
-
-func (o outcome) decode(task, host string, into any) {
-	o.t.Helper()
-	for _, e := range slices.Backward(o.of(task)) {
-		if e.Host == host {
-			require.NoError(o.t, json.Unmarshal(e.Result, into), string(e.Result))
-			return
-		}
-	}
-	require.Fail(o.t, "the task did not run", "%q on %s:\n%s", task, host, o.output)
 }
 
 // node starts a node that has the tools and no Python.

@@ -26,11 +26,12 @@ func (c controller) consult(args ...string) doctorReport {
 	c.t.Helper()
 	file := filepath.Join(c.t.TempDir(), "report.json")
 	var report doctorReport
-	report.outcome = c.playbook("kube_netprep.node.doctor", append(args, "-e", "kube_netprep_doctor_json="+file)...)
+	report.t = c.t
+	report.Outcome = c.playbook("kube_netprep.node.doctor", append(args, "-e", "kube_netprep_doctor_json="+file)...)
 	text, err := os.ReadFile(file)
-	require.NoError(c.t, err, report.output)
+	require.NoError(c.t, err, report.Output)
 	require.NoError(c.t, json.Unmarshal(text, &report))
-	require.Equal(c.t, report.OK, report.status == 0, report.output)
+	require.Equal(c.t, report.OK, report.Status == 0, report.Output)
 	c.t.Log(report.Summary, report.Findings, report.Untested)
 	return report
 }
@@ -84,10 +85,10 @@ func TestTheDoctorTellsCalicosPoliciesFromItsFaults(t *testing.T) {
 	runFix(b, lost.Findings[0])
 
 	closed := c.consult("-e", "kube_netprep_doctor_pod=team-1/app-1 kube_netprep_doctor_target=10.244.2.2:80")
-	assert.True(t, closed.OK, closed.output)
+	assert.True(t, closed.OK, closed.Output)
 	assert.Equal(t, "untested", closed.outcomeOf("pods/tcp"))
 	assert.Contains(t, closed.Summary, "10.244.2.2:80 fails: see policy_blocks on b.")
-	assert.True(t, closed.says("to 10.244.2.2:80 on b. On b that is rule 2 (drop) in chain cali-tw-cali00000000001", "policy_blocks"), closed.output)
+	assert.True(t, closed.says("to 10.244.2.2:80 on b. On b that is rule 2 (drop) in chain cali-tw-cali00000000001", "policy_blocks"), closed.Output)
 }
 
 func TestTheDoctorKnowsOtherLayouts(t *testing.T) {
@@ -140,15 +141,15 @@ func TestTheDoctorSaysWhatItCouldNotExamine(t *testing.T) {
 
 	markdown := filepath.Join(t.TempDir(), "report.md")
 	report := c.consult("-e", "kube_netprep_doctor_markdown="+markdown)
-	require.Equal(t, []string{"pod_unreachable b", "unreachable gone"}, report.codes(), report.output)
+	require.Equal(t, []string{"pod_unreachable b", "unreachable gone"}, report.codes(), report.Output)
 	assert.Contains(t, report.Findings[0].Fix, `-- '{{ 6 * 7 }}$(id)`)
-	assert.NotContains(t, report.output, "\x1b[2J")
+	assert.NotContains(t, report.Output, "\x1b[2J")
 	assert.Equal(t, "untested", report.outcomeOf("hosts/all"))
 	written, err := os.ReadFile(markdown)
 	require.NoError(t, err)
 	assert.NotContains(t, string(written), "\n# x")
 
 	noCluster := c.consult("--limit", "bastion")
-	assert.Equal(t, "not_examined", noCluster.Findings[0].Code, noCluster.output)
+	assert.Equal(t, "not_examined", noCluster.Findings[0].Code, noCluster.Output)
 	assert.True(t, c.consult("--check").says("check mode sends no packet", "not_tested"))
 }

@@ -24,18 +24,18 @@ func TestALargeFleetGetsOneModeInBatches(t *testing.T) {
 	}
 	imitateEnterpriseLinux(t, hosts[len(hosts)-1])
 
-	o := installed(t, newest, hosts...).play("serial: [2, 10]\n"+roleAndMode, "--forks", "8").succeeded()
+	o := installed(t, newest, hosts...).play("serial: [2, 10]\n"+roleAndMode, "--forks", "8").Succeeded()
 	for _, h := range hosts {
-		assert.Equal(t, "nftables", o.result(prepareTask, h.Name).ProxyMode)
+		assert.Equal(t, "nftables", o.Result(prepareTask, h.Name).ProxyMode)
 	}
-	assert.Len(t, lookedAt(o), len(hosts))
+	assert.Len(t, lookedAt(t, o), len(hosts))
 }
 
 // Three nodes and a dead address stand for 300 hosts, each under many names.
 func TestAnAuditOf300HostsFitsOnTwoScreens(t *testing.T) {
 	ready, drifted, blocked := node(t, "ready"), node(t, "drifted"), node(t, "blocked")
 	c := installed(t, stable, ready, drifted, blocked)
-	c.playbook("kube_netprep.node.prepare", "-e", "kube_proxy_mode=nftables").succeeded()
+	c.playbook("kube_netprep.node.prepare", "-e", "kube_proxy_mode=nftables").Succeeded()
 	drifted.Sh("sysctl -w net.ipv4.ip_forward=0")
 	blocked.WriteFile("/etc/sysctl.d/zzz.conf", "net.ipv4.ip_forward = 0\n")
 
@@ -54,8 +54,8 @@ func TestAnAuditOf300HostsFitsOnTwoScreens(t *testing.T) {
 	require.NoError(t, err)
 	c.inventory = []string{c.write(filepath.Join(c.home, "fleet.yml"), string(text))}
 
-	o := c.playbook(auditPlaybook, "-e", "kube_proxy_mode=nftables").failed("300 hosts: 172 ready, 43 drifted, 43 blocked, 42 unreachable.")
-	_, report, _ := strings.Cut(o.output, "\nHosts ")
+	o := c.playbook(auditPlaybook, "-e", "kube_proxy_mode=nftables").Failed("300 hosts: 172 ready, 43 drifted, 43 blocked, 42 unreachable.")
+	_, report, _ := strings.Cut(o.Output, "\nHosts ")
 	report, _, _ = strings.Cut(report, "\nok: ")
 	t.Log(report)
 	rows := 0
@@ -80,10 +80,10 @@ tasks:
   - import_tasks: ` + stock + `
   - ` + ours
 
-	assert.Greater(t, len(c.play(round).succeeded().changes()), 3)
+	assert.Greater(t, len(c.play(round).Succeeded().Changes()), 3)
 	settled := h.Fingerprint()
-	o := c.play(round).succeeded()
-	assert.Empty(t, o.changes())
-	assert.Empty(t, o.result(prepareTask, "node").Warnings)
+	o := c.play(round).Succeeded()
+	assert.Empty(t, o.Changes())
+	assert.Empty(t, o.Result(prepareTask, "node").Warnings)
 	assert.Equal(t, settled, h.Fingerprint())
 }

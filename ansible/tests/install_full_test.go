@@ -46,7 +46,7 @@ func TestEveryPlaybookRunsFromTheTarballAndFromGit(t *testing.T) {
 			c = c.grouped(kubesprayGroups + "[all:vars]\nkube_proxy_mode=nftables\nkube_network_plugin=flannel\n" +
 				"kube_netprep_doctor_fail=false\n")
 			for _, name := range everyPlaybook {
-				c.playbook("kube_netprep.node."+name, "-e", "kube_netprep_kubespray="+filepath.Join(repo, standIn)).succeeded()
+				c.playbook("kube_netprep.node."+name, "-e", "kube_netprep_kubespray="+filepath.Join(repo, standIn)).Succeeded()
 				assert.Equal(t, name != "groups" && name != "reset", exists(hosts[1], bootFile), name)
 			}
 		}
@@ -59,7 +59,7 @@ func TestTheSwitchRunsFromTheTarballAndFromGit(t *testing.T) {
 		mode := map[string]string{"nftables": "iptables", "iptables": "nftables"}[cluster.ProxyMode(cluster.Nodes[1])]
 		c := bothInstalls(t, version, cluster.Nodes)[install].grouped("[kube_control_plane]\nnode1\n[kube_node]\nnode2\nnode3\n" +
 			"[all:vars]\nkube_version=" + kube.Version + "\nkube_network_plugin=flannel\nkube_proxy_mode=" + mode + "\n")
-		c.playbook("kube_netprep.node.switch_mode").succeeded()
+		c.playbook("kube_netprep.node.switch_mode").Succeeded()
 		assert.Equal(t, mode, cluster.ProxyMode(cluster.Nodes[1]), version)
 	}
 }
@@ -67,6 +67,6 @@ func TestTheSwitchRunsFromTheTarballAndFromGit(t *testing.T) {
 // bothInstalls returns a controller that has the tarball, and one that has installed from a git URL.
 func bothInstalls(t *testing.T, version string, hosts []*lab.Host) []controller {
 	fromGit := bare(t, version, hosts...).withGo()
-	fromGit.run("ansible-galaxy", "collection", "install", "git+file://"+checkout(t)).succeeded()
+	fromGit.run("ansible-galaxy", "collection", "install", "git+file://"+checkout(t)).Succeeded()
 	return []controller{installed(t, version, hosts...), fromGit}
 }

@@ -22,23 +22,23 @@ func checkout(t *testing.T) string {
 	return dir
 }
 
-func requireConverges(t *testing.T, h *lab.Host, run func() outcome, task string) {
+func requireConverges(t *testing.T, h *lab.Host, run func() lab.Outcome, task string) {
 	t.Helper()
 	_, err := h.Try("command -v python3 python")
 	require.Error(t, err, "the node has Python")
 
-	first := run().succeeded()
-	require.Equal(t, []string{task}, first.changes(), first.output)
+	first := run().Succeeded()
+	require.Equal(t, []string{task}, first.Changes(), first.Output)
 	assert.Equal(t, "1", h.Sh("sysctl -n net.ipv4.ip_forward"))
 
-	second := run().succeeded()
-	assert.Empty(t, second.changes())
-	assert.True(t, second.result(task, h.Name).Ready)
+	second := run().Succeeded()
+	assert.Empty(t, second.Changes())
+	assert.True(t, second.Result(task, h.Name).Ready)
 }
 
 func requireDocumented(t *testing.T, c controller, name string) {
 	t.Helper()
-	page := c.run("ansible-doc", name).succeeded().output
+	page := c.run("ansible-doc", name).Succeeded().Output
 	assert.Contains(t, page, "kube_proxy_mode")
 	assert.Contains(t, page, "EXAMPLES")
 	assert.NotContains(t, page, "WARNING")
@@ -52,7 +52,7 @@ func TestTheBareModuleRunsAdHoc(t *testing.T) {
 		h := lab.Node(t)
 		c := bare(t, version, h).with("ANSIBLE_LIBRARY=" + library)
 
-		requireConverges(t, h, func() outcome { return c.adHoc("kube_netprep", "kube_proxy_mode=nftables") }, "")
+		requireConverges(t, h, func() lab.Outcome { return c.adHoc("kube_netprep", "kube_proxy_mode=nftables") }, "")
 		h.Sh("nft --version")
 		requireDocumented(t, c, "kube_netprep")
 	}, newest)
@@ -65,15 +65,15 @@ func TestTheTarballPreparesAuditsAndResetsWithoutGo(t *testing.T) {
 		c := installed(t, version, h)
 		before := h.Fingerprint()
 
-		requireConverges(t, h, func() outcome { return c.playbook("kube_netprep.node.prepare") }, prepareTask)
-		assert.Contains(t, c.playbook(auditPlaybook).succeeded().output, "1 host: 1 ready.")
+		requireConverges(t, h, func() lab.Outcome { return c.playbook("kube_netprep.node.prepare") }, prepareTask)
+		assert.Contains(t, c.playbook(auditPlaybook).Succeeded().Output, "1 host: 1 ready.")
 		assert.Contains(t, h.Sh(nodeCommand+" --version"), "kube_netprep ")
 		requireDocumented(t, c, module)
-		list := c.run("ansible-doc", "--list", "kube_netprep.node").succeeded().output
+		list := c.run("ansible-doc", "--list", "kube_netprep.node").Succeeded().Output
 		assert.Contains(t, list, module)
 		assert.NotContains(t, list, "WARNING")
 
-		assert.Len(t, c.playbook("kube_netprep.node.reset").succeeded().changes(), 1)
+		assert.Len(t, c.playbook("kube_netprep.node.reset").Succeeded().Changes(), 1)
 		assert.Equal(t, before, h.Fingerprint())
 	}, oldest, stable, newest)
 }
@@ -82,14 +82,14 @@ func TestAnInstallFromGitBuildsOnFirstUse(t *testing.T) {
 	onVersions(t, func(t *testing.T, version string) {
 		h := node(t, "node")
 		c := bare(t, version, h, node(t, "other"))
-		c.run("ansible-galaxy", "collection", "install", "git+file://"+checkout(t)).succeeded()
+		c.run("ansible-galaxy", "collection", "install", "git+file://"+checkout(t)).Succeeded()
 		requireDocumented(t, c, module)
 
-		c.with("PATH="+pathWithoutGo(t)).adHoc(module, "").failed("Go is missing")
+		c.with("PATH="+pathWithoutGo(t)).adHoc(module, "").Failed("Go is missing")
 
-		first := c.withGo().playbook("kube_netprep.node.prepare").succeeded()
-		assert.Equal(t, map[string]string{"node": "changed", "other": "changed"}, first.statuses(prepareTask))
-		assert.Empty(t, c.playbook("kube_netprep.node.prepare").succeeded().changes())
+		first := c.withGo().playbook("kube_netprep.node.prepare").Succeeded()
+		assert.Equal(t, map[string]string{"node": "changed", "other": "changed"}, first.Statuses(prepareTask))
+		assert.Empty(t, c.playbook("kube_netprep.node.prepare").Succeeded().Changes())
 
 		shipped := sh(t, "cat", filepath.Join(installed(t, newest).collection(), "binaries/SHA256SUMS"))
 		assert.Contains(t, shipped, h.Sh("readlink "+nodeCommand), "the build differs from the tarball's")
@@ -110,8 +110,8 @@ func TestTheRoleRunsFromAPlainCheckout(t *testing.T) {
 		h := node(t, "node")
 		c := bare(t, version, h).with("ANSIBLE_ROLES_PATH="+dir+"/ansible/roles", "ANSIBLE_LIBRARY="+dir+"/ansible/library")
 
-		requireConverges(t, h, func() outcome { return c.play("roles: [kube_netprep]") }, prepareTask)
-		assert.Contains(t, c.playbook(dir+"/ansible/playbooks/audit.yml").succeeded().output, "1 host: 1 ready.")
+		requireConverges(t, h, func() lab.Outcome { return c.play("roles: [kube_netprep]") }, prepareTask)
+		assert.Contains(t, c.playbook(dir+"/ansible/playbooks/audit.yml").Succeeded().Output, "1 host: 1 ready.")
 	}, newest)
 }
 
@@ -129,7 +129,7 @@ func TestRunPreparesThrowawayNodesTwiceAndTestsTheirNetwork(t *testing.T) {
 func TestTheTarballHoldsBothBinariesAndTheirChecksums(t *testing.T) {
 	t.Parallel()
 	c := installed(t, newest)
-	c.run("ansible-galaxy", "collection", "verify", "--offline", "kube_netprep.node").succeeded()
+	c.run("ansible-galaxy", "collection", "verify", "--offline", "kube_netprep.node").Succeeded()
 	bin := filepath.Join(c.collection(), "binaries")
 	assert.Equal(t, "kube_netprep-amd64: OK\nkube_netprep-arm64: OK", sh(t, "env", "-C", bin, "LC_ALL=C", "sha256sum", "-c", "SHA256SUMS"))
 

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"kube_netprep/molecule/lab"
 )
 
 // judgement is what a result says of the cluster that the host was prepared for.
@@ -23,9 +25,8 @@ type judgement struct {
 	}
 }
 
-func (o outcome) judgement(host string) (j judgement) {
-	o.t.Helper()
-	o.decode(prepareTask, host, &j)
+func judgementOf(o lab.Outcome, host string) (j judgement) {
+	o.Decode(prepareTask, host, &j)
 	return j
 }
 
@@ -59,9 +60,9 @@ func TestTheInventoriesOfK3sAndRKE2AreReadAsTheyAre(t *testing.T) {
 		t.Run(want.installer, func(t *testing.T) {
 			c := hosts.in(t)
 			inventory := c.write(filepath.Join(t.TempDir(), "inventory.yml"), examples(t, "docs/k3s.md", "yaml")[i])
-			o := c.playbook("kube_netprep.node.prepare", "-i", inventory, "--check").succeeded()
+			o := c.playbook("kube_netprep.node.prepare", "-i", inventory, "--check").Succeeded()
 
-			server, agent := o.judgement("node1"), o.judgement("node2")
+			server, agent := judgementOf(o, "node1"), judgementOf(o, "node2")
 			for _, j := range []judgement{server, agent} {
 				assert.Equal(t, []string{want.installer, want.version, want.plugin, want.mode},
 					[]string{j.Judged.Installer, j.Judged.KubeVersion, j.Judged.Plugin, j.ProxyMode})
@@ -73,7 +74,7 @@ func TestTheInventoriesOfK3sAndRKE2AreReadAsTheyAre(t *testing.T) {
 			assert.Equal(t, []any{"worker"}, agent.Invocation.Args["node_roles"])
 			assert.ElementsMatch(t, want.everyNode, agent.ports())
 			assert.ElementsMatch(t, append(want.everyNode, want.serverAlso...), server.ports())
-			assert.Empty(t, o.result(prepareTask, "node1").Codes("warning"))
+			assert.Empty(t, o.Result(prepareTask, "node1").Codes("warning"))
 		})
 	}
 }
@@ -89,9 +90,9 @@ masters
 [all:vars]
 kube_proxy_mode=nftables
 `)
-	o := c.play("roles: ["+module+"]", "--check").succeeded()
-	assert.ElementsMatch(t, []string{"10250/tcp", "4789/udp", "1790/tcp"}, o.judgement("calico").ports())
-	assert.Equal(t, []string{"address_mismatch"}, o.result(prepareTask, "calico").Codes("warning"))
-	assert.Subset(t, o.judgement("rke2").ports(), []string{"5001/tcp", "/112"})
-	assert.Equal(t, []string{"mode_experimental"}, o.result(prepareTask, "rke2").Codes("warning"))
+	o := c.play("roles: ["+module+"]", "--check").Succeeded()
+	assert.ElementsMatch(t, []string{"10250/tcp", "4789/udp", "1790/tcp"}, judgementOf(o, "calico").ports())
+	assert.Equal(t, []string{"address_mismatch"}, o.Result(prepareTask, "calico").Codes("warning"))
+	assert.Subset(t, judgementOf(o, "rke2").ports(), []string{"5001/tcp", "/112"})
+	assert.Equal(t, []string{"mode_experimental"}, o.Result(prepareTask, "rke2").Codes("warning"))
 }

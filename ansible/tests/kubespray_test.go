@@ -38,15 +38,15 @@ func TestTheKubesprayPlaybookGivesKubesprayTheModeUnderAnyTags(t *testing.T) {
 			withGroupVars("k8s_cluster", "kube_netprep_options: {kube_proxy_mode: auto}\nkube_apiserver_node_port_range: 31000-31999")
 		site := c.inKubespray()
 
-		o := c.playbook(site, "--tags", "control-plane", "--limit", "worker").succeeded()
-		assert.Equal(t, map[string]string{"worker": "changed"}, o.statuses(prepareTask))
-		assert.Equal(t, "iptables", o.result(renderTask, "worker").Msg)
+		o := c.playbook(site, "--tags", "control-plane", "--limit", "worker").Succeeded()
+		assert.Equal(t, map[string]string{"worker": "changed"}, o.Statuses(prepareTask))
+		assert.Equal(t, "iptables", o.Result(renderTask, "worker").Msg)
 
-		o = c.playbook(site).succeeded()
-		assert.Equal(t, map[string]string{"master": "changed", "worker": "ok", "gone": "skipped"}, o.statuses(prepareTask))
+		o = c.playbook(site).Succeeded()
+		assert.Equal(t, map[string]string{"master": "changed", "worker": "ok", "gone": "skipped"}, o.Statuses(prepareTask))
 		for _, host := range []string{"master", "worker"} {
-			result := o.result(prepareTask, host)
-			assert.Equal(t, "iptables", o.result(renderTask, host).Msg)
+			result := o.Result(prepareTask, host)
+			assert.Equal(t, "iptables", o.Result(renderTask, host).Msg)
 			assert.Equal(t, "31000-31999", result.Need(reservedPorts).Value)
 			assert.Contains(t, result.Need("vxlan").NeededBy, "calico", "kubespray's defaults were not read")
 			assert.Empty(t, result.Codes("warning"))
@@ -60,17 +60,17 @@ func TestKubesprayIsFoundInADirectoryOrInItsCollection(t *testing.T) {
 	c := installed(t, newest, h).grouped("[kube_node]\nworker\n")
 	before := h.Fingerprint()
 
-	c.playbook(kubesprayPlaybook).failed("kubespray_defaults was not found", "-e kube_netprep_kubespray=DIRECTORY")
-	c.playbook(kubesprayPlaybook, "-e", "kube_netprep_kubespray=/nowhere").failed("/nowhere/roles/kubespray_defaults does not exist")
+	c.playbook(kubesprayPlaybook).Failed("kubespray_defaults was not found", "-e kube_netprep_kubespray=DIRECTORY")
+	c.playbook(kubesprayPlaybook, "-e", "kube_netprep_kubespray=/nowhere").Failed("/nowhere/roles/kubespray_defaults does not exist")
 	require.Equal(t, before, h.Fingerprint())
 
-	audit := c.playbook(auditPlaybook, "-e", "kube_netprep_kubespray="+filepath.Join(repo, standIn)).failed()
-	assert.Contains(t, audit.output, "kube-proxy mode ipvs\n")
+	audit := c.playbook(auditPlaybook, "-e", "kube_netprep_kubespray="+filepath.Join(repo, standIn)).Failed()
+	assert.Contains(t, audit.Output, "kube-proxy mode ipvs\n")
 
 	collection := filepath.Join(c.home, ".ansible/collections/ansible_collections/kubernetes_sigs/kubespray")
 	sh(t, "sh", "-ec", `mkdir -p "$2" && cp -r "$1/." "$2"`, "sh", standIn, collection)
-	o := c.playbook(kubesprayPlaybook, "--check", "-e", "kube_proxy_mode=nftables").succeeded()
-	assert.Contains(t, o.result(prepareTask, "worker").Need("vxlan").NeededBy, "calico")
+	o := c.playbook(kubesprayPlaybook, "--check", "-e", "kube_proxy_mode=nftables").Succeeded()
+	assert.Contains(t, o.Result(prepareTask, "worker").Need("vxlan").NeededBy, "calico")
 }
 
 func TestTagsDoNotHideTheClustersVariables(t *testing.T) {
@@ -78,11 +78,11 @@ func TestTagsDoNotHideTheClustersVariables(t *testing.T) {
 	c := installed(t, stable, node(t, "worker")).grouped("[kube_node]\nworker\n").withGroupVars("k8s_cluster", "kube_proxy_mode: nftables")
 	const play = "- {hosts: all, gather_facts: false, become: true, roles: [{role: " + module + ", tags: network}]}"
 
-	without := c.playbook(c.write(filepath.Join(c.home, "alone.yml"), play), "--check").succeeded()
-	assert.Contains(t, without.prose(), "[WARNING]: cluster_group_missing")
+	without := c.playbook(c.write(filepath.Join(c.home, "alone.yml"), play), "--check").Succeeded()
+	assert.Contains(t, without.Prose(), "[WARNING]: cluster_group_missing")
 
 	site := c.write(filepath.Join(c.home, "site.yml"), "- import_playbook: kube_netprep.node.groups\n"+play)
-	result := c.playbook(site, "--tags", "network").succeeded().result(prepareTask, "worker")
+	result := c.playbook(site, "--tags", "network").Succeeded().Result(prepareTask, "worker")
 	assert.Equal(t, "nftables", result.ProxyMode)
 	assert.Empty(t, result.Codes("warning"))
 }
@@ -98,9 +98,9 @@ func TestGroupsPrintsNothingForEachHost(t *testing.T) {
     - meta: refresh_inventory
     - {name: sizes, debug: {msg: "{{ groups.k8s_cluster | length }} and {{ groups.kube_control_plane | length }}"}}`)
 		for _, limit := range []string{"all", "w001"} {
-			o := c.playbook(site, "--limit", limit).succeeded()
-			assert.Equal(t, "300 and 3", o.result("sizes", "w001").Msg)
-			assert.Less(t, strings.Count(o.output, "\n"), 25, o.output)
+			o := c.playbook(site, "--limit", limit).Succeeded()
+			assert.Equal(t, "300 and 3", o.Result("sizes", "w001").Msg)
+			assert.Less(t, strings.Count(o.Output, "\n"), 25, o.Output)
 		}
 	}, newest)
 }
@@ -110,7 +110,7 @@ func TestAModeInTheOptionsThatKubesprayWouldNotSeeIsAFinding(t *testing.T) {
 	c := installed(t, stable, node(t, "node"))
 	findings := func(variable, more string) []lab.Finding {
 		play := fmt.Sprintf("vars: {kube_proxy_mode: %s, kube_netprep_options: {kube_proxy_mode: nftables, %s}}", variable, more)
-		return c.play(play+roleAndMode, "--check").succeeded().result(prepareTask, "node").Findings
+		return c.play(play+roleAndMode, "--check").Succeeded().Result(prepareTask, "node").Findings
 	}
 	found := findings("ipvs", "")
 	require.Len(t, found, 1)
@@ -126,11 +126,11 @@ func TestKubesprayDropsExtraReservedPortsAndTheFixBringsThemBack(t *testing.T) {
 		"kube_proxy_mode: iptables\nadditional_sysctl: [{name: "+reservedPorts+", value: '9100,32768'}]")
 	c.inKubespray()
 
-	finding := c.playbook(kubesprayPlaybook).succeeded().result(prepareTask, "worker").Finding("reserved_ports_dropped")
+	finding := c.playbook(kubesprayPlaybook).Succeeded().Result(prepareTask, "worker").Finding("reserved_ports_dropped")
 	assert.Contains(t, finding.Message, "drops 9100, 32768 until")
 	assert.Contains(t, finding.Fix, "run "+kubesprayPlaybook+" after kubespray")
 
 	h.Sh("sysctl -w " + reservedPorts + "=30000-32767")
-	c.playbook(kubesprayPlaybook).succeeded()
+	c.playbook(kubesprayPlaybook).Succeeded()
 	assert.Equal(t, "9100,30000-32768", h.Sh("sysctl -n "+reservedPorts))
 }

@@ -36,7 +36,7 @@ func (r reader) command(page string, n int) string {
 	return line
 }
 
-func (r reader) types(page string, n int) outcome {
+func (r reader) types(page string, n int) lab.Outcome {
 	r.t.Helper()
 	return r.execute("/bin/sh", "-c", "cd "+lab.Quote(r.dir)+" && "+r.command(page, n))
 }
@@ -66,9 +66,9 @@ func (r reader) hasHosts(mode string) {
 
 func TestEveryCommandOfTheManualRunsAsPrinted(t *testing.T) {
 	r := reader{controller: bare(t, oldest).withGo(), dir: checkout(t), typed: map[string]bool{}}
-	r.types("docs/tutorial.md", 0).succeeded()
-	r.types("docs/tutorial.md", 1).succeeded()
-	r.types("README.md", 5).succeeded()
+	r.types("docs/tutorial.md", 0).Succeeded()
+	r.types("docs/tutorial.md", 1).Succeeded()
+	r.types("README.md", 5).Succeeded()
 
 	cluster := kube.Start(t, kube.Options{
 		Firewall: kube.Firewalld, Mode: "iptables", Vars: lab.Args{"kube_netprep_cluster_clients": []string{"198.51.100.0/24"}}, BeforeInstall: r.prepares,
@@ -99,26 +99,26 @@ func TestEveryCommandOfTheManualRunsAsPrinted(t *testing.T) {
 func (r reader) prepares(cluster *kube.Cluster) {
 	r.logsInTo("", cluster.Nodes...)
 	r.saves("hosts.yml", firstExample(r.t, "docs/tutorial.md"))
-	r.types("docs/tutorial.md", 2).failed("firewall_blocks")
+	r.types("docs/tutorial.md", 2).Failed("firewall_blocks")
 
 	r.hasHosts("iptables")
 	before := cluster.Nodes[1].Fingerprint()
-	assert.Len(r.t, r.types("docs/tutorial.md", 3).succeeded().changes(), 3)
+	assert.Len(r.t, r.types("docs/tutorial.md", 3).Succeeded().Changes(), 3)
 	assert.Equal(r.t, before, cluster.Nodes[1].Fingerprint())
-	assert.Len(r.t, r.types("docs/tutorial.md", 4).succeeded().changes(), 3)
-	requirePrinted(r.t, examples(r.t, "docs/tutorial.md", "text")[1], r.types("docs/tutorial.md", 5).succeeded().output)
-	assert.Empty(r.t, r.types("README.md", 2).succeeded().changes())
+	assert.Len(r.t, r.types("docs/tutorial.md", 4).Succeeded().Changes(), 3)
+	requirePrinted(r.t, examples(r.t, "docs/tutorial.md", "text")[1], r.types("docs/tutorial.md", 5).Succeeded().Output)
+	assert.Empty(r.t, r.types("README.md", 2).Succeeded().Changes())
 }
 
 func (r reader) switches(cluster *kube.Cluster) {
 	r.hasHosts("nftables")
 	samples := examples(r.t, "docs/switching-modes.md", "text")
-	requirePrinted(r.t, samples[0], r.types("docs/switching-modes.md", 0).succeeded().output)
+	requirePrinted(r.t, samples[0], r.types("docs/switching-modes.md", 0).Succeeded().Output)
 	assert.Equal(r.t, "iptables", cluster.ProxyMode(cluster.Nodes[1]))
 
 	// How long a restart takes, and whether a call falls into it, differs from run to run.
 	figures := regexp.MustCompile(`(?m)after [\d.]+ s, .*|^  No connection had to wait.\n`)
-	output := figures.ReplaceAllString(r.types("README.md", 4).succeeded().output, "")
+	output := figures.ReplaceAllString(r.types("README.md", 4).Succeeded().Output, "")
 	for _, sample := range []string{samples[1], examples(r.t, "README.md", "text")[2]} {
 		requirePrinted(r.t, figures.ReplaceAllString(sample, ""), output)
 	}
@@ -132,7 +132,7 @@ func (r reader) diagnoses(cluster *kube.Cluster) {
 	broken := cluster.Nodes[1]
 	broken.Sh("ip route delete 10.244.0.0/24")
 	require.NotEmpty(r.t, cluster.Broken())
-	sample, output := examples(r.t, "README.md", "text")[1], r.types("README.md", 3).failed().output
+	sample, output := examples(r.t, "README.md", "text")[1], r.types("README.md", 3).Failed().Output
 	requirePrinted(r.t, sample, output)
 	// How many checks fail depends on where the DNS pods run.
 	counts := regexp.MustCompile(`\d+ passed and \d+ failed`)
@@ -150,7 +150,7 @@ func (r reader) diagnoses(cluster *kube.Cluster) {
 		{apiVersion: v1, kind: Pod, metadata: {name: db, namespace: shop, labels: {app: db}},
 		  spec: {nodeName: node1, serviceAccountName: cart, containers: [{name: db, image: "lab.test/shell:1", command: [busybox, httpd, -f, -p, "5432"]}]}}]}`)
 	cluster.Kubectl("-n", "shop", "wait", "--for=condition=Ready", "pods", "--all", "--timeout=5m")
-	assert.Regexp(r.t, `shop/cart-7d9c5.*db.shop:5432.* works`, r.types("docs/doctor.md", 1).succeeded().output)
+	assert.Regexp(r.t, `shop/cart-7d9c5.*db.shop:5432.* works`, r.types("docs/doctor.md", 1).Succeeded().Output)
 	for _, n := range []int{2, 3} {
 		_, err := r.typesOn(broken, "docs/doctor.md", n)
 		assert.NoError(r.t, err)
@@ -161,12 +161,12 @@ func (r reader) diagnoses(cluster *kube.Cluster) {
 func (r reader) keepsUp(cluster *kube.Cluster) {
 	r.saves("inventory", examples(r.t, "docs/fleets.md", "ini")[0])
 	r.saves("group_vars/all.yml", examples(r.t, "docs/fleets.md", "yaml")[1])
-	assert.Empty(r.t, r.types("docs/fleets.md", 0).succeeded().changes())
-	r.types("docs/audit.md", 0).succeeded()
+	assert.Empty(r.t, r.types("docs/fleets.md", 0).Succeeded().Changes())
+	r.types("docs/audit.md", 0).Succeeded()
 
-	r.types("docs/recipes.md", 0).succeeded()
-	assert.Empty(r.t, r.types("docs/recipes.md", 1).succeeded().changes())
-	assert.Contains(r.t, r.types("docs/recipes.md", 2).succeeded().output, "kube_proxy_mode")
+	r.types("docs/recipes.md", 0).Succeeded()
+	assert.Empty(r.t, r.types("docs/recipes.md", 1).Succeeded().Changes())
+	assert.Contains(r.t, r.types("docs/recipes.md", 2).Succeeded().Output, "kube_proxy_mode")
 	cluster.Works()
 }
 
@@ -174,10 +174,10 @@ func (r reader) removesANode(cluster *kube.Cluster) {
 	last, rest := cluster.Nodes[2], *cluster
 	rest.Nodes = cluster.Nodes[:2]
 	cluster.Nodes[0].Sh(r.command("docs/reset.md", 0))
-	r.types("docs/reset.md", 1).succeeded()
-	assert.NotEmpty(r.t, r.types("docs/reset.md", 2).succeeded().changes())
+	r.types("docs/reset.md", 1).Succeeded()
+	assert.NotEmpty(r.t, r.types("docs/reset.md", 2).Succeeded().Changes())
 	require.True(r.t, exists(last, "/sys/class/net/flannel.1"))
-	r.types("docs/reset.md", 3).succeeded()
+	r.types("docs/reset.md", 3).Succeeded()
 	assert.False(r.t, exists(last, "/sys/class/net/flannel.1") || exists(last, bootFile))
 
 	cluster.Kubectl("delete", "node", last.Name)
@@ -185,7 +185,7 @@ func (r reader) removesANode(cluster *kube.Cluster) {
 	r.saves("inventory", strings.Replace(examples(r.t, "docs/fleets.md", "ini")[0], "node3 ip="+last.IPv4()+"\n", "", 1))
 	reachesKubelet := func() bool { return kube.On(last).Connects(cluster.Nodes[0].IPv4(), "10250", kube.Briefly) }
 	require.True(r.t, reachesKubelet())
-	r.types("docs/fleets.md", 1).succeeded()
+	r.types("docs/fleets.md", 1).Succeeded()
 	assert.False(r.t, reachesKubelet())
 	rest.Works()
 }
@@ -204,5 +204,5 @@ func (r reader) usesKubespray(h *lab.Host) {
 	r.logsInTo("inventory/mycluster", h)
 	// A node cannot run kubespray's default mode, which is ipvs.
 	r.saves("inventory/mycluster/hosts", "[kube_control_plane]\nworker\n[kube_node]\nworker\n[all:vars]\nkube_proxy_mode=iptables\n")
-	assert.Equal(r.t, map[string]string{"worker": "changed"}, r.types("docs/kubespray.md", 0).succeeded().statuses(prepareTask))
+	assert.Equal(r.t, map[string]string{"worker": "changed"}, r.types("docs/kubespray.md", 0).Succeeded().Statuses(prepareTask))
 }

@@ -50,7 +50,7 @@ esac
 
 	c := installed(t, newest, hosts...).grouped("[all:vars]\nkubeadm_ignore_preflight_errors=NumCPU,Swap\n")
 	c.inventory = append(c.inventory, c.write(filepath.Join(c.home, "hosts.yml"), firstExample(t, "docs/tutorial.md")))
-	c.playbook(c.write(filepath.Join(c.home, "cluster.yml"), firstExample(t, "docs/kubeadm.md")), "--limit", "node1,node2").succeeded()
+	c.playbook(c.write(filepath.Join(c.home, "cluster.yml"), firstExample(t, "docs/kubeadm.md")), "--limit", "node1,node2").Succeeded()
 
 	assert.Equal(t, "init --config=/etc/kubeadm.yml --ignore-preflight-errors=NumCPU,Swap", master.Sh("cat /run/kubeadm-init"))
 	assert.Contains(t, master.ReadFile("/run/manifest"), "mode: nftables")

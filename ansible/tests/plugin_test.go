@@ -22,8 +22,8 @@ tasks:
   - {name: awkward, ` + module + `: {verify: "{{ lookup('env', 'AWKWARD') }}"}, ignore_errors: true}`
 
 // operations counts the commands and transfers in the -vvv output of the task with this name.
-func operations(o outcome, task string) int {
-	_, rest, _ := strings.Cut(o.output, "TASK ["+task+"]")
+func operations(o lab.Outcome, task string) int {
+	_, rest, _ := strings.Cut(o.Output, "TASK ["+task+"]")
 	own, _, _ := strings.Cut(rest, "TASK [")
 	return strings.Count(own, "SSH: EXEC")
 }
@@ -45,11 +45,11 @@ func TestACachedTaskIsOneOperationWithEveryBecomeMethod(t *testing.T) {
 			t.Run(way.name, func(t *testing.T) {
 				h := h.For(t)
 				h.Sh("rm -rf " + cache + " " + bootFile + "\n" + way.setUp)
-				o := c.in(t).with(way.env...).play(thrice, "-vvv", "-e", "ansible_become_password="+lab.RootPassword).succeeded()
+				o := c.in(t).with(way.env...).play(thrice, "-vvv", "-e", "ansible_become_password="+lab.RootPassword).Succeeded()
 
-				assert.Equal(t, []string{"upload"}, o.changes())
+				assert.Equal(t, []string{"upload"}, o.Changes())
 				assert.Equal(t, 1, operations(o, "cached"))
-				assert.Contains(t, o.result("awkward", "node").Msg, awkward)
+				assert.Contains(t, o.Result("awkward", "node").Msg, awkward)
 				assert.Equal(t, "700 root\n700 root", h.Sh("stat -c '%a %U' "+cache+" "+cachedBinary))
 				assert.Empty(t, h.Sh("ls -A /home/"+lab.User+"/.ansible/tmp"))
 			})
@@ -86,16 +86,16 @@ tasks:
     delegate_to: other
   - name: omitted
     `+module+`: {kube_proxy_mode: "{{ omit }}", kube_version: 1.34}
-`, "--limit", "node", "-vvv").succeeded()
+`, "--limit", "node", "-vvv").Succeeded()
 
 		assert.Equal(t, "http://proxy.invalid/?e=f g&h", h.Sh("cat /run/proxy"))
-		assert.NotContains(t, o.output, "sec-ret")
+		assert.NotContains(t, o.Output, "sec-ret")
 		assert.Contains(t, h.ReadFile("/run/sudo.log"), "public")
 		assert.NotContains(t, h.ReadFile("/run/sudo.log"), "sec-ret")
-		assert.Len(t, o.result("large", "node").IgnorePreflightErrors, 900)
+		assert.Len(t, o.Result("large", "node").IgnorePreflightErrors, 900)
 
 		var loop struct{ Results []lab.Result }
-		o.decode("delegated loop", "node", &loop)
+		o.Decode("delegated loop", "node", &loop)
 		require.Len(t, loop.Results, 2)
 		assert.Equal(t, []bool{true, false}, []bool{loop.Results[0].Changed, loop.Results[1].Changed})
 		assert.Equal(t, "nftables", other.Check(nil).ProxyMode)
@@ -111,10 +111,10 @@ tasks:
   - {name: job, ` + module + `: {}, async: 120, poll: 1}
   - {name: command, raw: ` + nodeCommand + ` --version, changed_when: false}
   - {name: after, ` + module + `: {}}
-  - {name: reset, ` + module + `: {state: absent}, async: 120, poll: 1}`).succeeded()
+  - {name: reset, ` + module + `: {state: absent}, async: 120, poll: 1}`).Succeeded()
 
-		assert.Equal(t, []string{"check", "job", "reset"}, o.changes())
-		assert.True(t, o.result("job", "node").Ready)
+		assert.Equal(t, []string{"check", "job", "reset"}, o.Changes())
+		assert.True(t, o.Result("job", "node").Ready)
 		assert.False(t, exists(h, cache))
 		assert.False(t, exists(h, bootFile))
 	}, newest)
@@ -126,11 +126,11 @@ func TestTheCache(t *testing.T) {
 	c := installed(t, newest, h)
 
 	before := h.Fingerprint()
-	assert.Len(t, c.adHoc(module, "", "--check").succeeded().changes(), 1)
+	assert.Len(t, c.adHoc(module, "", "--check").Succeeded().Changes(), 1)
 	require.Equal(t, before, h.Fingerprint(), "check mode left something")
 
 	h.Sh("mkdir -m 700 " + cache + " && touch " + cache + "/older-version")
-	c.adHoc(module, "").succeeded()
+	c.adHoc(module, "").Succeeded()
 	digest := h.Sh("readlink " + nodeCommand)
 	require.Equal(t, digest+"  -", h.Sh("sha256sum <"+nodeCommand))
 	require.Equal(t, digest+"\nkube_netprep", h.Sh("ls "+cache), "an older version stayed")
@@ -144,7 +144,7 @@ func TestTheCache(t *testing.T) {
 		t.Run("does not run a binary that "+name, func(t *testing.T) {
 			h := h.For(t)
 			h.Sh(tamper)
-			assert.True(t, c.in(t).adHoc(module, "").succeeded().result("", "node").Ready)
+			assert.True(t, c.in(t).adHoc(module, "").Succeeded().Result("", "node").Ready)
 			assert.Equal(t, digest+"  -", h.Sh("sha256sum <"+binary))
 			assert.False(t, exists(h, "/run/planted"))
 		})
@@ -162,8 +162,8 @@ func TestTheCache(t *testing.T) {
 			h.WriteFile(binary, "#!/bin/sh\ntouch /run/planted\n")
 			h.Sh("ln -s " + digest + " " + nodeCommand)
 			h.Sh("stat -c '%a %i %s %z' " + binary + " >" + cache + "/.seal")
-			o := c.in(t).adHoc(module, "").succeeded()
-			assert.Contains(t, o.prose(), cache+" is not a directory of mode 0700")
+			o := c.in(t).adHoc(module, "").Succeeded()
+			assert.Contains(t, o.Prose(), cache+" is not a directory of mode 0700")
 			assert.False(t, exists(h, "/run/planted"))
 			assert.Contains(t, h.ReadFile(binary), "planted")
 			h.Sh("rm -r " + cache)
@@ -172,13 +172,13 @@ func TestTheCache(t *testing.T) {
 
 	t.Run("stays after a reset that is only checked or is refused", func(t *testing.T) {
 		h, c := h.For(t), c.in(t)
-		c.adHoc(module, "").succeeded()
-		c.adHoc(module, "state=absent", "--check").succeeded()
+		c.adHoc(module, "").Succeeded()
+		c.adHoc(module, "state=absent", "--check").Succeeded()
 		runKubeProxy(t, h, "iptables")
-		c.adHoc(module, "state=absent").failed("node_in_use")
+		c.adHoc(module, "state=absent").Failed("node_in_use")
 		assert.True(t, exists(h, binary))
 
-		c.adHoc(module, "state=' Absent' force=yes").succeeded()
+		c.adHoc(module, "state=' Absent' force=yes").Succeeded()
 		assert.False(t, exists(h, cache))
 	})
 }
@@ -201,19 +201,19 @@ func TestHostsThatCannotRunIt(t *testing.T) {
 	setMachine(hosts["riscv"], "riscv64")
 	c := installed(t, newest, all...).grouped("user ansible_become=false")
 
-	o := c.adHoc(module, "").failed()
+	o := c.adHoc(module, "").Failed()
 	assert.Equal(t, map[string]string{
 		"home": "changed", "cache": "changed", "read-only": "changed", "both": "failed", "riscv": "failed", "user": "failed",
-	}, o.statuses(""))
-	assert.Contains(t, o.result("", "both").Msg, "noexec")
-	assert.Contains(t, o.result("", "both").Msg, "ansible_remote_tmp")
-	assert.Contains(t, o.result("", "riscv").Msg, "no binary for the architecture 'riscv64'")
-	assert.Contains(t, o.result("", "user").Msg, "become: true")
-	assert.NotContains(t, o.prose(), "is not a directory of mode 0700")
+	}, o.Statuses(""))
+	assert.Contains(t, o.Result("", "both").Msg, "noexec")
+	assert.Contains(t, o.Result("", "both").Msg, "ansible_remote_tmp")
+	assert.Contains(t, o.Result("", "riscv").Msg, "no binary for the architecture 'riscv64'")
+	assert.Contains(t, o.Result("", "user").Msg, "become: true")
+	assert.NotContains(t, o.Prose(), "is not a directory of mode 0700")
 	assert.Empty(t, hosts["cache"].Sh("find /var/cache -type f"))
 
 	c.write(filepath.Join(c.collection(), "binaries/kube_netprep-amd64"), "damaged")
-	c.adHoc(module, "", "--limit", "cache").failed("does not match its checksum")
+	c.adHoc(module, "", "--limit", "cache").Failed("does not match its checksum")
 }
 
 func TestTheResultIsFoundAfterLoginOutputWithoutANewline(t *testing.T) {
@@ -223,9 +223,9 @@ func TestTheResultIsFoundAfterLoginOutputWithoutANewline(t *testing.T) {
 	// With become, the line that announces its success would end the unfinished one.
 	c := installed(t, stable, h).grouped("node ansible_become=false ansible_user=root").
 		with("ANSIBLE_REMOTE_TMP=/var/tmp", "ANSIBLE_SSH_TRANSFER_METHOD=piped")
-	assert.Contains(t, c.adHoc("raw", "echo now").succeeded().output, "Fridaynow")
+	assert.Contains(t, c.adHoc("raw", "echo now").Succeeded().Output, "Fridaynow")
 
-	o := c.play(thrice).succeeded()
-	assert.Equal(t, []string{"upload"}, o.changes())
-	assert.True(t, o.result("cached", "node").Ready)
+	o := c.play(thrice).Succeeded()
+	assert.Equal(t, []string{"upload"}, o.Changes())
+	assert.True(t, o.Result("cached", "node").Ready)
 }

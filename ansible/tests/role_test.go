@@ -41,12 +41,12 @@ kube_netprep_options:
   kube_apiserver_node_port_range: "{{ 31000 }}-31999"
 `)
 		c.playbook(auditPlaybook, "-e", "kube_netprep_hosts=k8s_cluster").
-			failed("2 hosts: 1 drifted, 1 blocked.", "warning ipvs_conflict (1 host)\n  On master: ")
-		o := c.playbook("kube_netprep.node.prepare").failed()
+			Failed("2 hosts: 1 drifted, 1 blocked.", "warning ipvs_conflict (1 host)\n  On master: ")
+		o := c.playbook("kube_netprep.node.prepare").Failed()
 
-		assert.Equal(t, map[string]string{"master": "failed", "worker": "changed", "etcd1": "skipped"}, o.statuses(prepareTask))
-		assert.Equal(t, []string{"kube-vip"}, o.result(prepareTask, "master").IPVSUsers)
-		worker := o.result(prepareTask, "worker")
+		assert.Equal(t, map[string]string{"master": "failed", "worker": "changed", "etcd1": "skipped"}, o.Statuses(prepareTask))
+		assert.Equal(t, []string{"kube-vip"}, o.Result(prepareTask, "master").IPVSUsers)
+		worker := o.Result(prepareTask, "worker")
 		assert.Equal(t, "nftables", worker.ProxyMode)
 		assert.Empty(t, worker.IPVSUsers)
 		assert.Equal(t, []string{"NumCPU"}, worker.IgnorePreflightErrors)
@@ -65,13 +65,13 @@ tasks:
   - assert: {that: [kube_netprep_result.ready, ipvs_required is false]}
   - import_role: {name: `+module+`}
   - name: end
-    set_fact: {witness: cached, cacheable: true}`, "-vvv").succeeded()
+    set_fact: {witness: cached, cacheable: true}`, "-vvv").Succeeded()
 
 	cached := sh(t, "grep", "-rh", "", facts)
 	assert.Contains(t, cached, "witness")
 	assert.NotContains(t, cached, "ipvs_required")
 
-	_, second, _ := strings.Cut(o.output, "All assertions passed")
+	_, second, _ := strings.Cut(o.Output, "All assertions passed")
 	assert.Equal(t, 1, strings.Count(second, "SSH: EXEC"), "the whole role is one operation")
 }
 
@@ -87,24 +87,24 @@ tasks:
 	c := installed(t, newest, h)
 
 	before := h.Fingerprint()
-	o := c.play(preflight, "--diff").succeeded()
-	assert.Equal(t, "NumCPU", o.result("list", "node").Msg)
-	assert.False(t, o.result(task, "node").Ready)
-	assert.Empty(t, o.changes())
+	o := c.play(preflight, "--diff").Succeeded()
+	assert.Equal(t, "NumCPU", o.Result("list", "node").Msg)
+	assert.False(t, o.Result(task, "node").Ready)
+	assert.Empty(t, o.Changes())
 	assert.Equal(t, before, h.Fingerprint())
 
 	h.MustApply(nil)
 	h.Sh(`cp /usr/bin/socat /opt/lab/kubelet; /opt/lab/kubelet TCP-LISTEN:10250,fork /dev/null >/dev/null 2>&1 &
 		` + lab.Until("ss -Hltn sport 10250 | grep -q ."))
 	before = h.Fingerprint()
-	o = c.play(preflight).succeeded()
-	assert.Equal(t, "NumCPU,Port-10250", o.result("list", "node").Msg)
-	assert.True(t, o.result(task, "node").Ready)
-	assert.Empty(t, o.changes())
+	o = c.play(preflight).Succeeded()
+	assert.Equal(t, "NumCPU,Port-10250", o.Result("list", "node").Msg)
+	assert.True(t, o.Result(task, "node").Ready)
+	assert.Empty(t, o.Changes())
 	assert.Equal(t, before, h.Fingerprint())
 
 	h.Sh(`sed -i 's/"digest"/"failed_step": "xt_nat target", &/' /var/lib/kube_netprep/state.json`)
-	c.play(preflight).failed("xt_nat target")
+	c.play(preflight).Failed("xt_nat target")
 }
 
 // corpusHost is a line of the corpus, and the options that the role makes of it.
@@ -151,11 +151,11 @@ func TestWithAnExplicitModeTheRoleRunsOnlyWhatItNeeds(t *testing.T) {
 	const play = `
 vars: {kube_proxy_mode: nftables, kube_netprep_proxy_config_file: "out/{{ inventory_hostname }}.yml"}
 roles: [` + module + `]`
-	c.play(play, "--check").succeeded()
+	c.play(play, "--check").Succeeded()
 	assert.NoDirExists(t, filepath.Join(c.home, "out"))
 
 	var ran []string
-	for _, e := range c.play(play).succeeded().events {
+	for _, e := range c.play(play).Succeeded().Events {
 		if e.Host == "worker" && e.Status != "skipped" {
 			ran = append(ran, e.Task)
 		}

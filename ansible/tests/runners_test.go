@@ -18,11 +18,11 @@ func TestThePlaybooksRunUnderMitogen(t *testing.T) {
 	// Mitogen reads this setting in place of the one among the lab's SSH options.
 	c = c.with("ANSIBLE_HOST_KEY_CHECKING=false", "ANSIBLE_STRATEGY=mitogen_linear", "ANSIBLE_STRATEGY_PLUGINS="+plugins+"/plugins/strategy")
 
-	o := c.playbook("kube_netprep.node.prepare", "-vvv").succeeded()
-	assert.Equal(t, map[string]string{"a": "changed", "b": "changed"}, o.statuses(prepareTask))
-	assert.NotContains(t, o.output, "SSH: EXEC", "Ansible's own connection was used")
-	assert.Contains(t, c.playbook("kube_netprep.node.connectivity").succeeded().output, "2 pairs tested")
-	assert.Len(t, c.playbook("kube_netprep.node.reset").succeeded().changes(), len(hosts))
+	o := c.playbook("kube_netprep.node.prepare", "-vvv").Succeeded()
+	assert.Equal(t, map[string]string{"a": "changed", "b": "changed"}, o.Statuses(prepareTask))
+	assert.NotContains(t, o.Output, "SSH: EXEC", "Ansible's own connection was used")
+	assert.Contains(t, c.playbook("kube_netprep.node.connectivity").Succeeded().Output, "2 pairs tested")
+	assert.Len(t, c.playbook("kube_netprep.node.reset").Succeeded().Changes(), len(hosts))
 	assert.False(t, exists(hosts[0], bootFile))
 }
 

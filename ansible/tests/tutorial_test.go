@@ -30,15 +30,15 @@ func TestTheTutorialEndsWithAWorkingNetwork(t *testing.T) {
 	file := c.write(filepath.Join(c.home, "hosts.yml"), inventory[0])
 	c.inventory = append(c.inventory, file)
 
-	audit := c.playbook("kube_netprep.node.audit").failed().output
+	audit := c.playbook("kube_netprep.node.audit").Failed().Output
 	requirePrinted(t, printed[0], audit)
 	assert.NotContains(t, audit, "Which mode would auto choose?", "the inventory sets the mode")
 
 	c.write(file, strings.Replace(inventory[0], "  vars:\n", "  vars:\n"+inventory[1], 1))
-	assert.Len(t, c.playbook("kube_netprep.node.prepare").succeeded().changes(), len(hosts))
+	assert.Len(t, c.playbook("kube_netprep.node.prepare").Succeeded().Changes(), len(hosts))
 
 	// The README runs both playbooks in one command.
-	report := c.run("ansible-playbook", append(c.inventoryArgs(), "kube_netprep.node.prepare", "kube_netprep.node.connectivity")...).succeeded().output
+	report := c.run("ansible-playbook", append(c.inventoryArgs(), "kube_netprep.node.prepare", "kube_netprep.node.connectivity")...).Succeeded().Output
 	requirePrinted(t, printed[1], report)
 	requirePrinted(t, examples(t, "README.md", "text")[0], report)
 }
@@ -49,15 +49,15 @@ func TestTheRecipesWork(t *testing.T) {
 	recipes := examples(t, "docs/recipes.md", "yaml")
 	handlers, cloudConfig, verify := recipes[0], recipes[1], recipes[2]
 	c := installed(t, oldest, h).grouped("[all:vars]\nkube_proxy_mode=nftables\nkube_network_plugin=flannel\n")
-	run := func(playbook string) outcome {
+	run := func(playbook string) lab.Outcome {
 		return c.playbook(c.write(filepath.Join(c.home, "recipe.yml"), playbook))
 	}
 
-	run(verify).failed("Needs ")
-	o := run(handlers).succeeded()
-	assert.Equal(t, map[string]string{"node": "skipped"}, o.statuses("Reboot"))
-	assert.Contains(t, o.output, "net.ipv4.ip_forward, ", "the handler ran")
-	run(verify).succeeded()
+	run(verify).Failed("Needs ")
+	o := run(handlers).Succeeded()
+	assert.Equal(t, map[string]string{"node": "skipped"}, o.Statuses("Reboot"))
+	assert.Contains(t, o.Output, "net.ipv4.ip_forward, ", "the handler ran")
+	run(verify).Succeeded()
 
 	// cloud-init runs each list as a command.
 	_, command, _ := strings.Cut(cloudConfig, "- [kube_netprep, ")

@@ -1,17 +1,14 @@
 package kube
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -111,7 +108,7 @@ func (c *Cluster) PlaybookCommand(ctx context.Context, playbook string, args ...
 }
 
 // Play is Playbook for a playbook's text.
-func (c *Cluster) Play(text string, args ...string) Outcome {
+func (c *Cluster) Play(text string, args ...string) lab.Outcome {
 	c.t.Helper()
 	path := filepath.Join(c.t.TempDir(), "play.yml")
 	require.NoError(c.t, os.WriteFile(path, []byte(text), 0o644))
@@ -119,92 +116,13 @@ func (c *Cluster) Play(text string, args ...string) Outcome {
 }
 
 // Playbook runs a playbook, such as kube_netprep.node.prepare. One that fails is an Outcome like any other.
-func (c *Cluster) Playbook(playbook string, args ...string) Outcome {
+func (c *Cluster) Playbook(playbook string, args ...string) lab.Outcome {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Minute)
 	defer cancel()
 	root, err := lab.RepoRoot()
 	require.NoError(c.t, err)
-	record := filepath.Join(c.t.TempDir(), "record")
 	cmd := c.PlaybookCommand(ctx, playbook, args...)
-	cmd.Env = append(cmd.Env, "RECORD_FILE="+record, "ANSIBLE_CALLBACK_PLUGINS="+filepath.Join(root, "ansible/tests/testdata/callback_plugins"))
-	out, err := cmd.CombinedOutput()
-	require.NotNil(c.t, cmd.ProcessState, err)
-	o := Outcome{t: c.t, Output: string(out), Status: cmd.ProcessState.ExitCode()}
-	lines, _ := os.ReadFile(record) // Only a run of tasks leaves one.
-	for line := range bytes.Lines(lines) {
-		var event Event
-		require.NoError(c.t, json.Unmarshal(line, &event))
-		o.Events = append(o.Events, event)
-	}
-	return o
-}
-
-// Outcome is how a playbook ended.
-type Outcome struct {
-	Output string
-	Status int
-	Events []Event
-
-	t testing.TB
-}
-
-// Event is a task's result on a host. Its status is ok, changed, failed, skipped or unreachable.
-type Event struct {
-	Task, Host, Status string
-	Result             json.RawMessage
-}
-
-// Succeeded requires that no task failed.
-func (o Outcome) Succeeded() Outcome {
-	o.t.Helper()
-	require.Zero(o.t, o.Status, o.Output)
-	return o
-}
-
-// Failed requires that a task failed, and that the output has each text.
-func (o Outcome) Failed(texts ...string) Outcome {
-	o.t.Helper()
-	require.Equal(o.t, 2, o.Status, o.Output)
-	for _, text := range texts {
-		require.Contains(o.t, o.Output, text)
-	}
-	return o
-}
-
-// Changes names each task that changed something, with its host.
-func (o Outcome) Changes() (changes []string) {
-	for _, event := range o.Events {
-		if event.Status == "changed" {
-			changes = append(changes, event.Host+": "+event.Task)
-		}
-	}
-	return changes
-}
-
-// Decode reads a task's last result on a host.
-func (o Outcome) Decode(task, host string, into any) {
-	o.t.Helper()
-	for _, event := range slices.Backward(o.Events) {
-		if event.Task == task && event.Host == host {
-			require.NoError(o.t, json.Unmarshal(event.Result, into), string(event.Result))
-			return
-		}
-	}
-	require.FailNow(o.t, "the task did not run", "%q on %s:\n%s", task, host, o.Output)
-}
-
-// Fact reads the value that a fact was last given on any host.
-func (o Outcome) Fact(name string, into any) {
-	o.t.Helper()
-	for _, event := range slices.Backward(o.Events) {
-		var result struct {
-			Facts map[string]json.RawMessage `json:"ansible_facts"`
-		}
-		if json.Unmarshal(event.Result, &result) == nil && result.Facts[name] != nil {
-			require.NoError(o.t, json.Unmarshal(result.Facts[name], into))
-			return
-		}
-	}
-	require.FailNow(o.t, "the fact was not set", "%s:\n%s", name, o.Output)
+	cmd.Env = append(cmd.Env, "ANSIBLE_CALLBACK_PLUGINS="+filepath.Join(root, "ansible/tests/testdata/callback_plugins"))
+	return lab.RunAnsible(c.t, cmd)
 }

@@ -29,7 +29,7 @@ type summary struct {
 	}
 }
 
-func summaryOf(o kube.Outcome) (s summary) {
+func summaryOf(o lab.Outcome) (s summary) {
 	o.Fact("kube_netprep_switch", &s)
 	return s
 }
