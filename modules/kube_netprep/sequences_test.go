@@ -110,6 +110,20 @@ func sequenceStep(t *testing.T, h *lab.Host, args lab.Args, before string) strin
 	return after
 }
 
+// refusesToRetire is for a node in use after a killed run, which may have left things that no recorded options account for.
+func refusesToRetire(t *testing.T, h *lab.Host, args lab.Args, before string) bool {
+	t.Helper()
+	predicted := h.Check(args)
+	if !strings.Contains(predicted.Msg, "are not on record") {
+		return false
+	}
+	require.Equal(t, true, args["remove_stale"], predicted.Msg)
+	result := h.Apply(args)
+	require.Contains(t, result.Codes("error"), "would_disrupt", result.Msg)
+	requireSameHost(t, before, h.Fingerprint(), "after a refusal")
+	return true
+}
+
 func withoutStateFile(fingerprint string) string {
 	return regexp.MustCompile(`(?m)^file /var/lib/kube_netprep/.*\n`).ReplaceAllString(fingerprint, "")
 }
@@ -131,17 +145,19 @@ func runSequences(t *testing.T, firstSeed, lastSeed uint64) {
 			h.Sh(script)
 
 			original := h.Fingerprint()
-			current := original
+			current, killed := original, false
 			for range 3 + random.IntN(3) {
 				switch args := sequenceArgs(random); random.IntN(5) {
 				case 0:
 					t.Logf("killed at the last of %q, options: %v", lab.KillAtStep(t, h.ModuleCommand(args), 1+random.IntN(25)), args)
 					awaitTestPodsGone(h)
-					current = h.Fingerprint()
+					current, killed = h.Fingerprint(), true
 				case 1:
 					t.Log("with a kubelet:")
 					stop := inUseListen(t, h, "kubelet", "10250", "")
-					current = sequenceStep(t, h, args, current)
+					if !killed || !refusesToRetire(t, h, args, current) {
+						current = sequenceStep(t, h, args, current)
+					}
 					stop()
 				default:
 					current = sequenceStep(t, h, args, current)
