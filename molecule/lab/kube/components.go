@@ -105,3 +105,19 @@ func (c *Cluster) Mend() {
 	c.Kubectl("-n", "kube-system", "scale", "deployment", "coredns", "--replicas=2")
 	c.settle()
 }
+
+// AwaitWatchers waits until a change to a pod reaches every node's rules. After the API server was away, the controller
+// manager and kube-proxy can take two minutes to watch it again. Until then the cluster works, but follows no change.
+func (c *Cluster) AwaitWatchers() {
+	c.t.Helper()
+	pod := c.Pod(c.Nodes[0]).Name
+	c.Kubectl("label", "pod", pod, "watched=yes")
+	address := c.Kubectl("expose", "pod", pod, "--name=watched", "--selector=watched=yes", "--port=80", "--target-port=8080", "-o", "jsonpath={.spec.clusterIP}")
+	answers := "timeout 1 bash -c '</dev/tcp/" + address + "/80' 2>/dev/null"
+	c.onAll(c.Joined(), func(*lab.Host) string {
+		return "timeout 300 sh -c " + lab.Quote("until "+answers+"; do sleep 1; done")
+	})
+	c.Kubectl("delete", "service", "watched")
+	c.Kubectl("label", "pod", pod, "watched-")
+	c.onAll(c.Joined(), func(*lab.Host) string { return lab.Until("! " + answers) })
+}

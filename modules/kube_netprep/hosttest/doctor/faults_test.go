@@ -286,4 +286,6 @@ func TestTwoFaultsAreTwoWithTheAPIServerStopped(t *testing.T) {
 		found = append(found, fmt.Sprint(f.Code, f.Hosts))
 	}
 	assert.ElementsMatch(t, []string{"api_unreachable[node1]", "pod_route_broken[node2]", "firewall_blocks[node3]"}, found)
+	s.Mend()
+	s.AwaitWatchers()
 }

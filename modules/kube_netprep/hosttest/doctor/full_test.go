@@ -38,6 +38,7 @@ func TestFaultsAreNamedWithTheAPIServerStopped(t *testing.T) {
 			}
 		})
 	}
+	neverPrepared(t).AwaitWatchers()
 }
 
 func TestARollingRestartIsNoFault(t *testing.T) {
