@@ -100,7 +100,19 @@ func TestAReloadOfUFWIsNoBlock(t *testing.T) {
 	// This is the worst moment of a reload, held still: the policies drop, and the rules are not there yet.
 	h.Sh("/usr/lib/ufw/ufw-init stop; iptables -P INPUT DROP; iptables -P FORWARD DROP")
 	assert.Empty(t, checksWith(h.Check(args), "failed"))
-	h.Sh("/usr/lib/ufw/ufw-init start; (for i in 1 2 3; do ufw reload; done; touch /run/reloaded) >/dev/null 2>&1 </dev/null &")
+	h.Sh("/usr/lib/ufw/ufw-init start")
+	// This is another such moment: ufw holds its lock, and has emptied a file to write it again.
+	h.WriteFile("/tmp/rewrite.py", `import fcntl, time
+lock = open("/run/ufw.lock", "w")
+fcntl.lockf(lock, fcntl.LOCK_EX)
+rules = open("/etc/ufw/user.rules").read()
+with open("/etc/ufw/user.rules", "w") as emptied:
+    time.sleep(2)
+    emptied.write(rules)
+`)
+	h.Sh("python3 /tmp/rewrite.py >/dev/null 2>&1 </dev/null & " + lab.Until("[ ! -s /etc/ufw/user.rules ]"))
+	assert.Empty(t, h.Check(args).Actions)
+	h.Sh("(for i in 1 2 3; do ufw reload; done; touch /run/reloaded) >/dev/null 2>&1 </dev/null &")
 	for h.Sh("ls /run/reloaded 2>/dev/null || true") == "" {
 		result := h.Check(args)
 		require.True(t, result.Ready, "%+v %+v", result.Findings, result.Actions)

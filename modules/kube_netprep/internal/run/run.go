@@ -9,6 +9,7 @@ import (
 	"kube_netprep/modules/kube_netprep/internal/advice"
 	"kube_netprep/modules/kube_netprep/internal/engine"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
+	"kube_netprep/modules/kube_netprep/internal/host/ufw"
 	"kube_netprep/modules/kube_netprep/internal/node"
 	"kube_netprep/modules/kube_netprep/internal/plan"
 	"kube_netprep/modules/kube_netprep/internal/profile"
@@ -93,6 +94,7 @@ type host struct {
 }
 
 func (h *host) look(attempts node.Attempts) (planned *plan.Plan) {
+	defer ufw.HoldStill()()
 	facts := observe(h.Options, h.Log)
 	if !h.looked {
 		h.looked, h.modeAtStart, h.stateAtStart = true, facts.Record.Mode, facts.Files[node.StateFile]

@@ -3,23 +3,13 @@ package ufw
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	ufwconf "kube_netprep/modules/kube_netprep/internal/firewall/ufw"
 	"kube_netprep/modules/kube_netprep/internal/host/hostfs"
 	"kube_netprep/modules/kube_netprep/internal/host/program"
 	"kube_netprep/modules/kube_netprep/internal/host/state"
 	"kube_netprep/modules/kube_netprep/internal/node"
-)
-
-const (
-	// lockFile is where the runs of the ufw command take turns.
-	lockFile = "/run/ufw.lock"
-	lockWait = time.Minute
 )
 
 // Apply changes our rules. If the kernel rejects the result, it puts the previous files back.
@@ -104,21 +94,4 @@ func load(config ufwconf.Config, change node.FirewallChange) error {
 		}
 	}
 	return nil
-}
-
-func lock() (unlock func(), err error) {
-	file, err := os.OpenFile(lockFile, os.O_WRONLY|os.O_CREATE, 0o644)
-	if err != nil {
-		return nil, err
-	}
-	for deadline := time.Now().Add(lockWait); ; time.Sleep(50 * time.Millisecond) {
-		wanted := unix.Flock_t{Type: unix.F_WRLCK}
-		if unix.FcntlFlock(file.Fd(), unix.F_SETLK, &wanted) == nil {
-			return func() { _ = file.Close() }, nil
-		}
-		if time.Now().After(deadline) {
-			_ = unix.FcntlFlock(file.Fd(), unix.F_GETLK, &wanted)
-			return nil, errors.Join(fmt.Errorf("process %d has held %s for %s", wanted.Pid, lockFile, lockWait), file.Close())
-		}
-	}
 }

@@ -3,12 +3,9 @@ package ufw
 
 import (
 	"cmp"
-	"os"
 	"path"
 	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	ufwconf "kube_netprep/modules/kube_netprep/internal/firewall/ufw"
 	"kube_netprep/modules/kube_netprep/internal/format/conffile"
@@ -82,15 +79,4 @@ func located(r hostfs.Root, file string) string {
 		return cmp.Or(r.First("/var/lib/ufw/"+path.Base(file)), file)
 	}
 	return file
-}
-
-// IsAtWork reports whether a run of the ufw command holds its lock.
-func IsAtWork(r hostfs.Root) bool {
-	file, err := os.Open(r.Path(lockFile))
-	if err != nil {
-		return false
-	}
-	defer func() { _ = file.Close() }()
-	holder := unix.Flock_t{Type: unix.F_WRLCK}
-	return unix.FcntlFlock(file.Fd(), unix.F_GETLK, &holder) == nil && holder.Type != unix.F_UNLCK
 }
