@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"slices"
 	"strconv"
@@ -135,6 +136,8 @@ func TestKubeletPort(t *testing.T) {
 	if !lab.InNode(t) {
 		return
 	}
+	// This process opens each socket for its child and keeps a copy, as systemd does. Any other such parent would be the owner.
+	require.NoError(t, os.WriteFile("/proc/self/comm", []byte("systemd"), 0))
 	for _, c := range []struct{ network, address, program, name string }{
 		{"tcp", ":10250", "kubelet", "kubelet"},
 		{"tcp4", "0.0.0.0:10250", "k3s-agent", "k3s"},
