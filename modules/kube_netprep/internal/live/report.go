@@ -226,7 +226,7 @@ func NewReport(first, last *View, own Card, order Order, seen Examination) *Repo
 		return seen.SawProxy && c.Code == finding.ComponentDown && c.Key == catalog.KubeProxy
 	})
 	if r.RunsProxy && (!first.runsProxy() || !last.runsProxy()) {
-		marks = append(marks, Untested(componentsCheck, catalog.KubeProxy, "kube-proxy started or stopped during the test. If a second run says the same, it keeps crashing"))
+		marks = append(marks, Untested(componentsCheck, catalog.KubeProxy, "kube-proxy started or stopped during the test. Unless someone is restarting it, see whether it keeps crashing"))
 	}
 	r.Causes, r.Marks, r.Flaws = causes, slices.Concat(r.Marks, marks), compareWays(last, order.Peers)
 	return r
